@@ -1,0 +1,50 @@
+"""Where the steps run: on the CPU, or on a CUDA device.
+
+A primitive is a function in `edge.backend.cpu` that fills buffers which its caller owns. The CUDA back
+end runs the kernel of the same name, from the `.cu` file of the same name, on the same arguments.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal, ParamSpec, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from edge.frame import Array
+
+BackendName = Literal["auto", "cpu", "cuda"]
+Buffer = Any  # a NumPy array or a device array, contiguous, with `shape` and `dtype`
+Work = Callable[[], None]
+Arguments = ParamSpec("Arguments")
+
+
+class Backend(Protocol):
+    name: str
+    description: str
+    batches: tuple[int, ...]  # the batch sizes that are worth buffers of their own, rising
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Buffer: ...
+
+    def mirror(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> tuple[Array, Buffer]:
+        """A host array and the buffer that `push` and `pull` keep it in step with."""
+
+    def push(self, host: Array, buffer: Buffer) -> None:
+        """Copy as many bytes as the host array's first int64 says, at the time of the copy."""
+
+    def pull(self, buffer: Buffer, host: Array) -> None: ...
+
+    def write(self, buffer: Buffer, array: Array) -> None:
+        """Fill a buffer from any array of its size and type. Not for recorded work."""
+
+    def read(self, buffer: Buffer) -> Array:
+        """A copy of a buffer, once the work before it is done. Not for recorded work."""
+
+    def run(self, primitive: Callable[Arguments, None], *args: Arguments.args, **kwargs: Arguments.kwargs) -> None: ...
+
+    def record(self, work: Work) -> Work:
+        """The same work in its fastest form, which returns when it is done. `work` may be called at once."""
+
+
+class Network(Protocol):
+    def bind(self, images: Buffer, features: Buffer) -> Work:
+        """Work that turns RGB images (batch, 3, side, side), 0 to 255, into features (batch, width)."""

@@ -1,0 +1,42 @@
+"""The CPU back end: the primitives run as they are written, on NumPy arrays."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from edge.backend import Arguments, Buffer, Work
+from edge.frame import Array
+
+
+class CpuBackend:
+    name = "cpu"
+    batches: tuple[int, ...] = (1,)
+
+    def __init__(self, description: str = "cpu") -> None:
+        self.description = description
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Buffer:
+        return np.empty(shape, dtype)
+
+    def mirror(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> tuple[Array, Buffer]:
+        host = np.zeros(shape, dtype)
+        return host, host
+
+    def push(self, host: Array, buffer: Buffer) -> None:
+        """A mirror's two sides are one array here."""
+
+    def pull(self, buffer: Buffer, host: Array) -> None:
+        """A mirror's two sides are one array here."""
+
+    def write(self, buffer: Buffer, array: Array) -> None:
+        buffer.reshape(array.shape)[...] = array
+
+    def read(self, buffer: Buffer) -> Array:
+        return np.array(buffer)
+
+    def run(self, primitive: Callable[Arguments, None], *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        primitive(*args, **kwargs)
+
+    def record(self, work: Work) -> Work:
+        return work

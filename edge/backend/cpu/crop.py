@@ -1,0 +1,85 @@
+"""The primitive that cuts parts out, and the layout of the bytes that it reads.
+
+An inbox starts with its used length (int64) and a table of `WINDOW` rows, one a part. The windows'
+pixels follow, as the camera delivered them.
+"""
+
+import cv2
+import numpy as np
+
+from edge.backend import Buffer
+from edge.backend.cpu.colour import Floats
+from edge.frame import Array, Layout
+from edge.jit import kernel
+
+TABLE_START = 16
+WINDOW = np.dtype(
+    [(name, np.int32) for name in ("start", "columns", "rows", "layout")]
+    + [(name, np.float32) for name in ("x", "y", "width", "height")]  # the crop, from the window's corner
+)
+
+_DEMOSAIC = {
+    Layout.RGGB: cv2.COLOR_BayerRGGB2RGB,
+    Layout.GRBG: cv2.COLOR_BayerGRBG2RGB,
+    Layout.GBRG: cv2.COLOR_BayerGBRG2RGB,
+    Layout.BGGR: cv2.COLOR_BayerBGGR2RGB,
+}
+
+
+def crop(inbox: Buffer, matrix: Floats, planes: Buffer) -> None:
+    """Resize each window's crop by area and mix its RGB into planes. Past a window, its edge repeats."""
+    parts = planes.reshape(-1, len(matrix) // 3, *planes.shape[1:])
+    table = np.frombuffer(inbox, WINDOW, len(parts), TABLE_START)
+    for part, (start, columns, rows, layout, x, y, width, height) in zip(parts, table.tolist(), strict=True):
+        samples = 3 if layout in (Layout.BGR, Layout.RGB) else 1
+        lines = inbox[start : start + rows * columns * samples].reshape(rows, -1)
+        if layout in _DEMOSAIC:
+            lines, samples = cv2.cvtColor(lines, _DEMOSAIC[layout]).reshape(rows, -1), 3
+        _resize(lines, samples, layout == Layout.BGR, x, y, width, height, matrix, part)
+
+
+@kernel
+def _resize(
+    lines: Array, samples: int, swap: bool, x: float, y: float, width: float, height: float, matrix: Floats, part: Array
+) -> None:
+    side = part.shape[1]
+    rows, row_weights = _overlaps(y, height, side, len(lines), 1)
+    columns, column_weights = _overlaps(x, width, side, lines.shape[1] // samples, samples)
+    to_red, to_green, to_blue = (0, 0, 0) if samples == 1 else (2, 1, 0) if swap else (0, 1, 2)
+    line = np.empty(lines.shape[1], np.float32)
+    reds, greens, blues = line[to_red:], line[to_green:], line[to_blue:]
+    rgb = np.empty((3, side), np.float32)
+    for row in range(side):
+        line[:] = 0
+        for tap in range(len(rows)):
+            source, weight = lines[rows[tap, row]], row_weights[tap, row]
+            if weight > 0:
+                for sample in range(len(line)):
+                    line[sample] += weight * np.float32(source[sample])
+        rgb[:] = 0
+        for tap in range(len(columns)):
+            for column in range(side):
+                at, weight = columns[tap, column], column_weights[tap, column]
+                rgb[0, column] += weight * reds[at]
+                rgb[1, column] += weight * greens[at]
+                rgb[2, column] += weight * blues[at]
+        for plane in range(len(part)):
+            red, green, blue = matrix[3 * plane], matrix[3 * plane + 1], matrix[3 * plane + 2]
+            for column in range(side):
+                part[plane, row, column] = red * rgb[0, column] + green * rgb[1, column] + blue * rgb[2, column]
+
+
+@kernel
+def _overlaps(start: float, length: float, side: int, limit: int, stride: int) -> tuple[Array, Array]:
+    """The source pixels under each new pixel, and their shares. Enlarging, this is linear interpolation."""
+    scale = length / side
+    span = max(scale, 1.0)
+    taps = int(np.ceil(span)) + 1
+    sources, weights = np.empty((taps, side), np.uint32), np.empty((taps, side), np.float32)
+    for pixel in range(side):
+        low = start + (pixel + 0.5) * scale - span / 2
+        for tap in range(taps):
+            source = np.floor(low) + tap
+            sources[tap, pixel] = min(max(source, 0.0), limit - 1.0) * stride
+            weights[tap, pixel] = max(0.0, min(source + 1, low + span) - max(source, low)) / span
+    return sources, weights

@@ -1,0 +1,30 @@
+"""The network on ONNX Runtime."""
+
+from functools import partial
+
+import numpy as np
+import onnxruntime
+
+from edge.backend import Buffer, Work
+from edge.errors import SortlineError
+
+
+class OnnxNetwork:
+    def __init__(self, graph: bytes, threads: int = 0) -> None:
+        """With no number of threads, ONNX Runtime takes one a core."""
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4
+        # Spinning would burn most of a core between parts.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise SortlineError(f"ONNX Runtime cannot load the network ({error}); train the model again") from error
+
+    def bind(self, images: Buffer, features: Buffer) -> Work:
+        binding = self.session.io_binding()
+        binding.bind_input("images", "cpu", 0, np.float32, images.shape, images.ctypes.data)
+        binding.bind_output("features", "cpu", 0, np.float32, features.shape, features.ctypes.data)
+        return partial(self.session.run_with_iobinding, binding)

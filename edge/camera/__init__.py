@@ -1,0 +1,37 @@
+"""Where frames come from."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from edge.frame import Frame
+
+
+@dataclass(frozen=True)
+class Shot:
+    """The frame's pixels may be the camera's own buffer, which holds until the next `grab`."""
+
+    frame: Frame
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Missed:
+    """A picture was taken, but it cannot be used."""
+
+    reason: str
+
+
+class Camera(Protocol):
+    live: bool  # it shows what is there now, whereas files wait their turn
+    length: int | None  # how many frames there are, if they end
+
+    def start(self) -> None:
+        """Begin to accept triggers."""
+
+    def trigger(self) -> None:
+        """Ask for a picture. A camera on a trigger wire takes no notice."""
+
+    def grab(self, timeout_s: float) -> Shot | Missed | None:
+        """The next picture, or None if none comes in time. Raises LineFaultError if the camera is gone."""
+
+    def close(self) -> None: ...

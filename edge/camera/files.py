@@ -1,0 +1,65 @@
+"""Frames from a folder of images or from a video file: the next one each time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+
+from edge.camera import Missed, Shot
+from edge.errors import SortlineError, UnreadableImageError
+from edge.frame import Frame, check_size
+from edge.images import list_images, read_frame
+
+
+class Playback:
+    live = False
+
+    def __init__(self, shots: Iterator[Shot | Missed], length: int | None) -> None:
+        self._shots, self.length = shots, length
+
+    def start(self) -> None:
+        """Nothing plays until it is asked for."""
+
+    def trigger(self) -> None:
+        """Nothing plays until it is asked for."""
+
+    def grab(self, timeout_s: float) -> Shot | Missed | None:
+        return next(self._shots, None)
+
+    def close(self) -> None:
+        self._shots = iter(())
+
+
+class Folder(Playback):
+    def __init__(self, folder: Path, bits: int | None) -> None:
+        if not folder.is_dir():
+            raise SortlineError(f"the camera source {folder} does not exist; give a folder, a video or pylon:SERIAL")
+        paths = list_images(folder)
+        if not paths:
+            raise SortlineError(f"there are no images in {folder}; it should hold JPEG, PNG, BMP, TIFF or WebP files")
+
+        def shot(path: Path) -> Shot | Missed:
+            try:
+                return Shot(read_frame(path, bits), str(path.relative_to(folder)))
+            except UnreadableImageError as error:
+                return Missed(str(error))
+
+        super().__init__(map(shot, paths), len(paths))
+
+
+class Video(Playback):
+    def __init__(self, path: Path) -> None:
+        capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
+        check_size(path, int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)))
+        # A container's own count is often an estimate. Counting the packets, undecoded, is exact and quick.
+        packets = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1])
+        length = sum(iter(packets.grab, False))
+        if not length:
+            raise SortlineError(f"{path} is not a video that can be read; give a video, a folder or pylon:SERIAL")
+
+        def shot(index: int) -> Shot | Missed:
+            decoded, image = capture.read()
+            source = f"{path.name}, frame {index + 1}"
+            return Shot(Frame.of(image), source) if decoded else Missed(f"{source} is damaged")
+
+        super().__init__(map(shot, range(length)), length)

@@ -1,0 +1,188 @@
+"""A Basler camera through pypylon, or pylon's emulator."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from pypylon import genicam, pylon
+
+from edge.camera import Missed, Shot
+from edge.errors import LineFaultError, SortlineError
+from edge.frame import Frame, Layout
+from edge.images import to_8_bits
+from edge.settings import suggest
+from edge.station import CameraSettings
+
+_MOSAICS = {"BayerRG": Layout.RGGB, "BayerGR": Layout.GRBG, "BayerGB": Layout.GBRG, "BayerBG": Layout.BGGR}
+# Best first: a mosaic is a third of the bytes, and only the part's own pixels get demosaiced.
+_FORMATS: dict[str, tuple[Layout, int]] = {
+    **{f"{name}8": (layout, 8) for name, layout in _MOSAICS.items()},
+    **dict.fromkeys(("BGR8", "BGR8Packed"), (Layout.BGR, 8)),
+    **dict.fromkeys(("RGB8", "RGB8Packed"), (Layout.RGB, 8)),
+    **{f"Mono{bits}": (Layout.MONO, bits) for bits in (8, 10, 12, 16)},
+    **{f"{name}{bits}": (layout, bits) for name, layout in _MOSAICS.items() for bits in (10, 12, 16)},
+}
+_READY_MS = 200
+_GIGE_LAST_BLOCK, _NO_BLOCK = 2**16 - 1, 2**64 - 1
+
+
+class PylonCamera:
+    length: int | None = None
+
+    def __init__(self, settings: CameraSettings) -> None:
+        self.live = settings.kind != "emulator" or settings.wired
+        self._settings = settings
+        self._held: Any = None  # the grab result whose buffer the last frame lies in
+        self._block: int | None = None
+        self._ready: deque[Shot | Missed] = deque()
+        self._awaited = False
+        with self._explained(SortlineError):
+            self.device = pylon.InstantCamera(_find(settings))
+            try:
+                self.device.Open()
+                self._configure()
+            except BaseException:
+                self.close()
+                raise
+
+    def start(self) -> None:
+        with self._explained(SortlineError):
+            self.device.StartGrabbing(pylon.GrabStrategy_OneByOne)
+
+    def trigger(self) -> None:
+        if self._settings.wired:
+            return
+        with self._explained(LineFaultError):
+            if self._awaited:  # the last trigger's frame may yet come, and must not pass for this one's
+                self._release()
+                self._ready.clear()
+                self.device.StopGrabbing()
+                self.device.StartGrabbing(pylon.GrabStrategy_OneByOne)
+            # A trigger that comes too early is dropped without a word.
+            if self.device.CanWaitForFrameTriggerReady():
+                self.device.WaitForFrameTriggerReady(_READY_MS, pylon.TimeoutHandling_Return)
+            self.device.ExecuteSoftwareTrigger()
+            self._awaited = True
+
+    def grab(self, timeout_s: float) -> Shot | Missed | None:
+        if not self._ready:
+            with self._explained(LineFaultError):
+                self._release()
+                result = self.device.RetrieveResult(round(timeout_s * 1000), pylon.TimeoutHandling_Return)
+                if self.device.IsCameraDeviceRemoved():
+                    raise LineFaultError(f"the camera {self._settings.source} was unplugged; check its cable")
+                if not result.IsValid():
+                    return None
+                self._held, self._awaited = result, False
+                if self._settings.wired:
+                    dropped = blocks_between(self._block, result.BlockID)
+                    self._ready.extend([Missed("its frame was dropped on the way from the camera")] * dropped)
+                    self._block = result.BlockID
+                # An incomplete frame still holds pixels: those of an earlier part.
+                self._ready.append(self._shot(result) if result.GrabSucceeded() else Missed("its frame was incomplete"))
+        return self._ready.popleft()
+
+    def close(self) -> None:
+        self._release()
+        with suppress(genicam.GenericException):
+            self.device.DestroyDevice()
+
+    def _release(self) -> None:
+        if self._held is not None:
+            self._held.Release()
+            self._held = None
+
+    def _shot(self, result: Any) -> Shot:
+        layout, bits = self._format
+        shape = (result.Height, result.Width, 3) if layout in (Layout.BGR, Layout.RGB) else (result.Height, result.Width)
+        lines = np.frombuffer(result.GetImageMemoryView(), np.uint8 if bits == 8 else np.uint16).reshape(shape[0], -1)
+        pixels = np.ascontiguousarray(lines[:, : np.prod(shape[1:])]).reshape(shape)
+        return Shot(Frame(pixels if bits == 8 else to_8_bits(pixels, self._settings.bits or bits), layout))
+
+    def _configure(self) -> None:
+        """The .pfs file first, so that the station file overrides it."""
+        camera, settings = self.device, self._settings
+        if settings.pfs:
+            pylon.FeaturePersistence.Load(str(settings.pfs), camera.GetNodeMap(), True)
+        if settings.images:
+            self._play(str(settings.images))
+        if settings.region:
+            camera.OffsetX.Value = camera.OffsetY.Value = 0
+            x, y, camera.Width.Value, camera.Height.Value = settings.region
+            camera.OffsetX.Value, camera.OffsetY.Value = x, y
+        self._format = self._choose_format()
+        if settings.exposure_us is not None:
+            self._set_by_hand("Exposure", ("ExposureTime", "ExposureTimeAbs"), settings.exposure_us)
+        if settings.gain_db is not None:
+            self._set_by_hand("Gain", ("Gain", "GainAbs"), settings.gain_db)
+        camera.AcquisitionMode.Value = "Continuous"
+        camera.TriggerSelector.Value = "FrameStart"
+        camera.TriggerMode.Value = "On"
+        camera.TriggerSource.Value = settings.trigger.capitalize()
+        if settings.wired:
+            camera.TriggerActivation.Value = f"{settings.trigger_edge.capitalize()}Edge"
+
+    def _play(self, folder: str) -> None:
+        if not os.path.isdir(folder) or not os.listdir(folder):
+            raise SortlineError(f"the emulator's images folder {folder} is missing or empty")
+        camera = self.device
+        camera.TestImageSelector.Value, camera.ImageFileMode.Value, camera.ImageFilename.Value = "Off", "On", folder
+        # The emulator crops what is larger than its region, and keeps the size of what is smaller.
+        camera.Width.Value, camera.Height.Value = camera.Width.Max, camera.Height.Max
+
+    def _choose_format(self) -> tuple[Layout, int]:
+        parameter, settings = self.device.PixelFormat, self._settings
+        usable = [name for name in _FORMATS if name in parameter.Symbolics]
+        if settings.pixel_format:
+            wanted = settings.pixel_format
+        elif settings.pfs or not usable:
+            wanted = parameter.Value
+        else:
+            wanted = "BGR8Packed" if settings.kind == "emulator" else usable[0]  # files are played as they are
+        for name in usable:
+            if name.lower().removesuffix("packed") == wanted.lower() or name.lower() == wanted.lower():
+                parameter.Value = name
+                return _FORMATS[name]
+        raise SortlineError(f"{settings.source} cannot be used with pixel_format {wanted!r}; {suggest(wanted, usable)}")
+
+    def _set_by_hand(self, feature: str, spellings: tuple[str, ...], value: float) -> None:
+        """Older GigE models spell their parameters differently."""
+        if (automatic := getattr(self.device, f"{feature}Auto")).IsWritable():
+            automatic.Value = "Off"
+        for name in spellings:
+            if (parameter := getattr(self.device, name)).IsWritable():
+                parameter.Value = value
+                return
+        raise SortlineError(f"{self._settings.source} has no {spellings[0]} parameter; set it in a .pfs file")
+
+    @contextmanager
+    def _explained(self, kind: type[SortlineError]) -> Iterator[None]:
+        try:
+            yield
+        except genicam.GenericException as error:
+            raise kind(f"the camera {self._settings.source} says: {str(error).split(' (file ')[0]}") from error
+
+
+def _find(settings: CameraSettings) -> Any:
+    serial = settings.source.removeprefix("pylon:")
+    if settings.kind == "emulator":
+        # Asking the emulator alone keeps GigE discovery off the network.
+        os.environ.setdefault("PYLON_CAMEMU", "2")
+        factory = pylon.TlFactory.GetInstance().CreateTl("BaslerCamEmu")
+    else:
+        factory = pylon.TlFactory.GetInstance()
+    found = {info.GetSerialNumber(): info for info in factory.EnumerateDevices()}
+    if serial not in found:
+        others = f"found {', '.join(found)}" if found else "check its cable, its power and pylon's udev rules"
+        raise SortlineError(f"there is no Basler camera with the serial number {serial!r}; {others}")
+    return factory.CreateDevice(found[serial])
+
+
+def blocks_between(last: int | None, block: int) -> int:
+    """How many frames went missing. A GigE camera counts from 1 to 65535, and then from 1 again."""
+    if last is None or _NO_BLOCK in (last, block):
+        return 0
+    return block - last - 1 if block > last else (block - last - 1) % _GIGE_LAST_BLOCK

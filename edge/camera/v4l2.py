@@ -1,0 +1,59 @@
+"""A webcam, or any other V4L2 device. It runs free, and a trigger takes the next frame to arrive."""
+
+import threading
+
+import cv2
+
+from edge.camera import Missed, Shot
+from edge.errors import LineFaultError, SortlineError
+from edge.frame import Array, Frame
+
+
+class V4l2Camera:
+    live = True
+    length: int | None = None
+
+    def __init__(self, capture: cv2.VideoCapture, name: str) -> None:
+        self._capture, self._name = capture, name
+        self._changed = threading.Condition()
+        self._image: Array | None = None
+        self._wanted = self._gone = self._closing = False
+        # The driver queues frames, so a reader that waited for a trigger would be handed an old one.
+        self._thread = threading.Thread(target=self._drain, name="v4l2", daemon=True)
+        self._thread.start()
+
+    @classmethod
+    def open(cls, device: str) -> "V4l2Camera":
+        capture = cv2.VideoCapture(device, cv2.CAP_V4L2)
+        if not capture.isOpened():
+            raise SortlineError(f"cannot open the camera {device}; plug it in, and add this user to the group video")
+        return cls(capture, device)
+
+    def start(self) -> None:
+        """It streams from the moment it is opened, which gives its exposure time to settle."""
+
+    def trigger(self) -> None:
+        with self._changed:
+            self._image, self._wanted = None, True
+
+    def grab(self, timeout_s: float) -> Shot | Missed | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._image is not None or self._gone, timeout_s)
+            if self._gone:
+                raise LineFaultError(f"the camera {self._name} stopped sending frames; check its cable")
+            image, self._image, self._wanted = self._image, None, False
+        return None if image is None else Shot(Frame.of(image))
+
+    def close(self) -> None:
+        self._closing = True
+        self._thread.join()
+        self._capture.release()
+
+    def _drain(self) -> None:
+        while not self._closing and not self._gone:
+            grabbed = self._capture.grab()
+            with self._changed:
+                if grabbed and self._wanted:
+                    self._image, self._wanted = self._capture.retrieve()[1], False
+                self._gone = not grabbed
+                self._changed.notify_all()

@@ -1,0 +1,13 @@
+"""The errors that users see."""
+
+
+class SortlineError(Exception):
+    """Something that the user can put right. The message is one line: the cause, then the fix."""
+
+
+class UnreadableImageError(SortlineError):
+    """One picture is damaged or incomplete. The pictures around it may be fine."""
+
+
+class LineFaultError(SortlineError):
+    """The camera or the controller failed while the line was running."""

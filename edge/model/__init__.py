@@ -1,0 +1,1 @@
+"""The model file, the head on top of a network's features, and inspection with both."""

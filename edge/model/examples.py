@@ -1,0 +1,48 @@
+"""Labelled features, from which a head is fitted."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from edge.frame import Array
+
+FOLDS = 5
+_BLOCK = 10
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A row for each view of each picture. A picture's rows are together, and the first is not augmented."""
+
+    features: Array
+    sizes: Array  # (rows, 2): the logarithms of length and width
+    classes: Array
+    pictures: Array  # rising, in the order in which the pictures of a class were taken
+
+    def __getitem__(self, rows: Array) -> "Examples":
+        return Examples(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def originals(self) -> Array:
+        return np.unique(self.pictures, return_index=True)[1]
+
+    def folds(self) -> Array:
+        """Each row's fold. Neighbouring shots are often of one part, so they are held out in blocks."""
+        folds = np.empty(len(self.classes), int)
+        for label in np.unique(self.classes):
+            rows = self.classes == label
+            order = np.unique(self.pictures[rows], return_inverse=True)[1]
+            folds[rows] = order // np.clip((order.max() + 1) // FOLDS, 1, _BLOCK) % FOLDS
+        return folds
+
+    def thinned(self, per_class: int) -> "Examples":
+        """At most this many rows of each class, evenly spread, with originals before augmented views."""
+        original = np.isin(np.arange(len(self.classes)), self.originals)
+        kept = []
+        for label in np.unique(self.classes):
+            room = per_class
+            for kind in (original, ~original):
+                rows = np.flatnonzero(kind & (self.classes == label))
+                kept.append(rows[np.linspace(0, len(rows), min(room, len(rows)), endpoint=False, dtype=int)])
+                room -= len(kept[-1])
+        return self[np.sort(np.concatenate(kept))]

@@ -1,0 +1,113 @@
+"""The model file: a zip of ONNX graphs, NumPy arrays and a JSON manifest. docs/models.md has the format."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args
+
+import numpy as np
+from pydantic import Field, PositiveInt, ValidationError
+
+from edge.errors import SortlineError
+from edge.files import writing_zip
+from edge.frame import Array
+from edge.model.examples import Examples
+from edge.model.head import Head
+from edge.settings import Settings, explain
+from edge.vision.prepare import Preprocessing
+
+FORMAT = 1
+MAX_BYTES = 4 << 30
+Precision = Literal["fp16", "fp32"]
+Arrays = TypeVar("Arrays", Head, Examples, "References")
+
+
+class Manifest(Settings):
+    format: int = FORMAT
+    recipe: str
+    backbone: str
+    classes: list[str] = Field(min_length=1)
+    preprocessing: Preprocessing
+    layers: list[PositiveInt] = Field(min_length=1)  # how many features each member of the ensemble takes
+    bits: int | None = Field(None, ge=9, le=16)  # how many bits the 16-bit training pictures used
+    needs_whole_parts: bool = True  # false if the training pictures often had the part at the frame's edge
+    scores: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class References:
+    """A few BGR pictures, with the features that the network gave for them where it was trained."""
+
+    pictures: Array
+    features: Array
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    manifest: Manifest
+    graphs: dict[Precision, bytes]
+    head: Head
+    examples: Examples
+    references: References
+
+    @cached_property
+    def graph_hash(self) -> str:
+        return hashlib.sha256(self.graphs["fp32"] + self.graphs["fp16"]).hexdigest()[:16]
+
+    @cached_property
+    def identity(self) -> str:
+        """Differs between any two models that could give different verdicts."""
+        parts = [self.graph_hash.encode(), self.manifest.model_dump_json().encode(), *vars(self.head).values()]
+        return hashlib.sha256(b"".join(map(bytes, parts))).hexdigest()[:12]
+
+    def write(self, path: Path) -> None:
+        with writing_zip(path) as archive:
+            archive.writestr("manifest.json", self.manifest.model_dump_json(indent=2))
+            for precision, graph in self.graphs.items():
+                archive.writestr(f"{precision}.onnx", graph)
+            for group in ("head", "examples", "references"):
+                for name, array in vars(getattr(self, group)).items():
+                    with archive.open(f"{group}/{name}.npy", "w") as file:
+                        np.save(file, array, allow_pickle=False)
+
+    @classmethod
+    def read(cls, path: Path) -> "ModelFile":
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                    raise ValueError("it unpacks to over 4 GB")
+                manifest = json.loads(archive.read("manifest.json"))
+                if manifest["format"] > FORMAT:
+                    raise SortlineError(f"{path} has format {manifest['format']}, from a newer sortline; upgrade this one")
+                model = cls(
+                    Manifest.model_validate(manifest),
+                    {precision: archive.read(f"{precision}.onnx") for precision in get_args(Precision)},
+                    _read_arrays(archive, "head", Head),
+                    _read_arrays(archive, "examples", Examples),
+                    _read_arrays(archive, "references", References),
+                )
+            model._check_shapes()
+        except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+            raise SortlineError(f"cannot read the model {path}: {error.strerror}") from error
+        except (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, TypeError, ValueError, RuntimeError) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise SortlineError(f"{path} is damaged or not a sortline model ({cause}); copy or train it again") from error
+        return model
+
+    def _check_shapes(self) -> None:
+        classes, width, early = len(self.manifest.classes), sum(self.manifest.layers), len(self.head.whitening)
+        shapes = [(classes, width), (classes, 2), (classes,), (early, early), (classes, early), (classes,), (classes, 2, 2)]
+        if [array.shape for array in vars(self.head).values()] != shapes or early > width:
+            raise ValueError("its head does not fit its manifest")
+        if not len(self.references.pictures) or self.references.features.shape != (len(self.references.pictures), width):
+            raise ValueError("its reference pictures do not fit its manifest")
+
+
+def _read_arrays(archive: zipfile.ZipFile, group: str, kind: type[Arrays]) -> Arrays:
+    contents = (archive.read(f"{group}/{field.name}.npy") for field in fields(kind))
+    return kind(*(np.load(io.BytesIO(content), allow_pickle=False) for content in contents))

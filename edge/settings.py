@@ -1,0 +1,34 @@
+"""The base of everything that is read from a station file or a model's manifest."""
+
+import difflib
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}; {suggest(key, list(cls.model_fields))}")
+        return given
+
+
+def suggest(word: str, known: list[str]) -> str:
+    """Point to the nearest known word, or list them all."""
+    by_spelling = {name.casefold(): name for name in known}
+    if nearest := difflib.get_close_matches(word.casefold(), by_spelling, n=1):
+        return f"did you mean {by_spelling[nearest[0]]!r}?"
+    return "choose from " + ", ".join(map(repr, known))
+
+
+def explain(error: ValidationError) -> str:
+    """The first complaint as one line, with lists counted from 1: `rule 2, outlet: ...`."""
+    first = error.errors()[0]
+    place = "".join(f" {step + 1}" if isinstance(step, int) else f", {step}" for step in first["loc"])
+    message = "is missing" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
+    return f"{place[2:]}: {message}" if place else message

@@ -1,0 +1,1 @@
+"""A rendered belt and a simulated controller, for the demo and the tests."""

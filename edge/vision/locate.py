@@ -1,0 +1,280 @@
+"""Find parts on a plain background, from one frame and nothing else.
+
+The frame is sampled on a coarse grid. A smooth background is fitted to the grid's rim, and whatever
+stands out from it is a part.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from pydantic import Field
+
+from edge.frame import Array, Box, Frame, Layout
+from edge.jit import kernel
+from edge.settings import Settings
+
+# Shadows and uneven light change brightness far more than colour, so brightness counts for less.
+_BRIGHTNESS_WEIGHT = 0.6
+_MIN_CONTRAST = 12.0
+_CROP_MARGIN = 1.06
+
+
+class Locating(Settings):
+    cells: int = Field(120, ge=16, le=1024)  # grid cells along the frame's longer side
+    min_area: float = Field(0.0005, ge=0, le=1)  # as a share of the frame; anything smaller is dirt
+
+
+@dataclass(frozen=True)
+class Region:
+    """Where a part lies. Its sizes are shares of the frame, so they hold at any resolution."""
+
+    box: Box
+    crop: Box  # a square that holds the part whichever way it is turned
+    length: float  # of the frame's longer side
+    width: float
+    area: float
+    at_edge: bool
+
+    @classmethod
+    def whole(cls, frame: Frame) -> "Region":
+        return cls(frame.box, frame.box, 1.0, 1.0, 1.0, at_edge=False)
+
+
+def locate(frame: Frame, settings: Locating) -> list[Region]:
+    """The parts in a frame, largest first."""
+    height, width = frame.pixels.shape[:2]
+    longer = max(height, width)
+    step = max(2, math.ceil(longer / settings.cells))
+    rows, columns = height // step, width // step
+    if min(rows, columns) < 4:
+        return []
+    grid = _sample(frame.pixels.reshape(height, -1), int(frame.layout), step, rows, columns)
+    contrast, noise = _contrast(grid, *_rim(rows, columns))
+    floor = max(_MIN_CONTRAST, 4 * noise)
+    blobs = _blobs(contrast, max(floor, 0.6 * _otsu(contrast)), max(3, settings.min_area * rows * columns))
+    regions = []
+    for area, left, top, right, bottom, radius, long_axis, short_axis in blobs.tolist():
+        x, y = (left + right) * step / 2, (top + bottom) * step / 2
+        # The outline is known to within a cell, and the crop must not cut the part.
+        side = 2 * (radius + 1) * step * _CROP_MARGIN
+        regions.append(
+            Region(
+                box=Box(int(left) * step, int(top) * step, int(right - left) * step, int(bottom - top) * step),
+                crop=Box(x - side / 2, y - side / 2, side, side),
+                length=long_axis * step / longer,
+                width=short_axis * step / longer,
+                area=area / (rows * columns),
+                at_edge=left == 0 or top == 0 or right == columns or bottom == rows,
+            )
+        )
+    return regions
+
+
+@kernel
+def _sample(lines: Array, layout: int, step: int, rows: int, columns: int) -> Array:
+    """Brightness and two colour differences, from the 2x2 pixels at the middle of each cell."""
+    grid = np.empty((3, rows, columns), np.float32)
+    middle = step // 2 - 1
+    for row in range(rows):
+        y = row * step + middle
+        upper, lower = lines[y], lines[y + 1]
+        for column in range(columns):
+            x = column * step + middle
+            if layout == Layout.MONO.value:
+                red = green = blue = np.int64(upper[x]) + upper[x + 1] + lower[x] + lower[x + 1]
+            elif layout >= Layout.RGGB.value:
+                across, down = (layout ^ x) & 1, ((layout >> 1) ^ y) & 1
+                reds, blues = lines[y + down], lines[y + 1 - down]
+                red, blue = 4 * np.int64(reds[x + across]), 4 * np.int64(blues[x + 1 - across])
+                green = 2 * (np.int64(reds[x + 1 - across]) + blues[x + across])
+            else:
+                at = 3 * x
+                blue = np.int64(upper[at]) + upper[at + 3] + lower[at] + lower[at + 3]
+                green = np.int64(upper[at + 1]) + upper[at + 4] + lower[at + 1] + lower[at + 4]
+                red = np.int64(upper[at + 2]) + upper[at + 5] + lower[at + 2] + lower[at + 5]
+                if layout == Layout.RGB.value:
+                    red, blue = blue, red
+            grid[0, row, column] = (red + green + blue) * (_BRIGHTNESS_WEIGHT / 12)
+            grid[1, row, column] = (red - blue) * (1 / 4 / 2**0.5)
+            grid[2, row, column] = (red - 2 * green + blue) * (1 / 4 / 6**0.5)
+    return grid
+
+
+@lru_cache(maxsize=64)
+def _rim(rows: int, columns: int) -> tuple[Array, Array, Array]:
+    """Every other cell of the grid's rim, a quadratic's terms there, and the matrix that fits them."""
+    y, x = np.mgrid[:rows, :columns].reshape(2, -1)
+    on_rim = (y == 0) | (y == rows - 1) | (x == 0) | (x == columns - 1)
+    cells = np.flatnonzero(on_rim & ((x + y) % 2 == 0))
+    u, v = x[cells] / columns - 0.5, y[cells] / rows - 0.5
+    terms = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v])
+    return cells, terms.astype(np.float32), np.ascontiguousarray(np.linalg.pinv(terms).T, np.float32)
+
+
+@kernel
+def _contrast(grid: Array, cells: Array, terms: Array, fit: Array) -> tuple[Array, float]:
+    """Each cell's distance in colour from the background, and the distance that is usual on the rim."""
+    _, rows, columns = grid.shape
+    squares = np.zeros((rows, columns), np.float32)
+    noise = 0.0
+    for plane in grid:
+        (c, cu, cv, cuu, cuv, cvv), spread = _fit_rim(plane.ravel(), cells, terms, fit)
+        noise += spread * spread
+        for row in range(rows):
+            v = np.float32(row / rows - 0.5)
+            level, slope = c + v * (cv + v * cvv), cu + v * cuv
+            for column in range(columns):
+                u = np.float32(column) * np.float32(1 / columns) - np.float32(0.5)
+                squares[row, column] += (plane[row, column] - level - u * (slope + u * cuu)) ** 2
+    return np.sqrt(squares), math.sqrt(noise)
+
+
+@kernel
+def _fit_rim(plane: Array, cells: Array, terms: Array, fit: Array) -> tuple[Array, float]:
+    """A quadratic through the rim. Cells that a part covers are replaced by the fit so far."""
+    count = len(cells)
+    values, smooth, misses = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    for cell in range(count):
+        values[cell] = plane[cells[cell]]
+    smooth[:] = _median(values)
+    weights = np.zeros(6, np.float32)
+    spread = 0.0
+    for _ in range(4):
+        for cell in range(count):
+            misses[cell] = abs(values[cell] - smooth[cell])
+        spread = 1.5 * _median(misses)
+        limit = np.float32(3 * spread + 1)
+        for term in range(6):
+            total = np.float32(0)
+            for cell in range(count):
+                value, guess = values[cell], smooth[cell]
+                total += fit[term, cell] * (value if misses[cell] < limit else guess)
+            weights[term] = total
+        smooth[:] = 0
+        for term in range(6):
+            for cell in range(count):
+                smooth[cell] += weights[term] * terms[term, cell]
+    return weights, spread
+
+
+@kernel
+def _median(values: Array) -> float:
+    """To an eighth of a grey level, by bisection: counting is quicker than sorting."""
+    low, high = -256.0, 256.0
+    for _ in range(12):
+        middle = np.float32((low + high) / 2)
+        below = 0
+        for index in range(len(values)):
+            below += values[index] < middle
+        low, high = (low, float(middle)) if 2 * below > len(values) else (float(middle), high)
+    return (low + high) / 2
+
+
+@kernel
+def _otsu(contrast: Array) -> float:
+    """The contrast halfway between the background's and the parts', where they are best told apart."""
+    counts = np.zeros(256, np.int64)
+    for value in contrast[::2, ::2].flat:
+        counts[min(int(value), 255)] += 1
+    count = total = 0
+    for level in range(256):
+        count += counts[level]
+        total += level * counts[level]
+    below = below_total = 0
+    best = threshold = 0.0
+    for level in range(255):
+        below += counts[level]
+        below_total += level * counts[level]
+        if 0 < below < count:
+            low, high = below_total / below, (total - below_total) / (count - below)
+            between = below * (count - below) * (high - low) ** 2
+            if between > best:
+                best, threshold = between, (low + high) / 2
+    return threshold
+
+
+@kernel
+def _blobs(contrast: Array, threshold: float, min_cells: float) -> Array:
+    """A row a part, largest first: area, left, top, right, bottom, radius, length and width, in cells."""
+    xs, ys, starts = _connect(contrast, threshold)
+    blobs = np.zeros((len(starts), 8))
+    owners = np.full(len(starts) - 1, -1)
+    count = 0
+    for piece in _largest_first(starts):
+        x, y = xs[starts[piece] : starts[piece + 1]], ys[starts[piece] : starts[piece + 1]]
+        left, top, right, bottom = x.min(), y.min(), x.max() + 1, y.max() + 1
+        for index in range(count):
+            # A much smaller piece in or against a part's box is a chip, a stem or a spill of that part.
+            blob = blobs[index]
+            near = left <= blob[3] + 1 and right >= blob[1] - 1 and top <= blob[4] + 1 and bottom >= blob[2] - 1
+            if near and 2 * len(x) < blob[0]:
+                blob[1], blob[2] = min(blob[1], left), min(blob[2], top)
+                blob[3], blob[4] = max(blob[3], right), max(blob[4], bottom)
+                owners[piece] = index
+                break
+        if owners[piece] < 0 and len(x) >= min_cells:
+            blob = blobs[count]
+            blob[0], blob[1], blob[2], blob[3], blob[4] = len(x), left, top, right, bottom
+            blob[6], blob[7] = _axes(x, y)
+            owners[piece] = count
+            count += 1
+    for piece, owner in enumerate(owners):
+        if owner >= 0:
+            blob = blobs[owner]
+            centre_x, centre_y = (blob[1] + blob[3] - 1) / 2, (blob[2] + blob[4] - 1) / 2
+            furthest = 0.0
+            for cell in range(starts[piece], starts[piece + 1]):
+                furthest = max(furthest, (xs[cell] - centre_x) ** 2 + (ys[cell] - centre_y) ** 2)
+            blob[5] = max(blob[5], math.sqrt(furthest))
+    return blobs[:count]
+
+
+@kernel
+def _connect(contrast: Array, threshold: float) -> tuple[Array, Array, Array]:
+    """The cells over the threshold, grouped into touching pieces, and where each group starts."""
+    rows, columns = contrast.shape
+    waiting = np.zeros((rows + 2, columns + 2), np.bool_)
+    for row in range(rows):
+        for column in range(columns):
+            waiting[row + 1, column + 1] = contrast[row, column] > threshold
+    xs, ys = np.empty(contrast.size, np.int64), np.empty(contrast.size, np.int64)
+    starts = np.zeros(contrast.size + 1, np.int32)
+    pieces = end = 0
+    for row in range(rows):
+        for column in range(columns):
+            if not waiting[row + 1, column + 1]:
+                continue
+            waiting[row + 1, column + 1] = False
+            xs[end], ys[end] = column, row
+            cell, end = end, end + 1
+            while cell < end:
+                for y in range(ys[cell], ys[cell] + 3):
+                    for x in range(xs[cell], xs[cell] + 3):
+                        if waiting[y, x]:
+                            waiting[y, x] = False
+                            xs[end], ys[end] = x - 1, y - 1
+                            end += 1
+                cell += 1
+            pieces += 1
+            starts[pieces] = end
+    return xs, ys, starts[: pieces + 1]
+
+
+@kernel
+def _largest_first(starts: Array) -> Array:
+    return np.argsort(starts[:-1] - starts[1:], kind="mergesort")
+
+
+@kernel
+def _axes(xs: Array, ys: Array) -> tuple[float, float]:
+    """The length and width of the ellipse with the same second moments."""
+    x = y = xx = xy = yy = 0.0
+    for cell in range(len(xs)):
+        x, y = x + xs[cell], y + ys[cell]
+        xx, xy, yy = xx + xs[cell] ** 2, xy + xs[cell] * ys[cell], yy + ys[cell] ** 2
+    n = len(xs)
+    xx, xy, yy = xx / n - (x / n) ** 2, xy / n - x * y / n**2, yy / n - (y / n) ** 2
+    mean, swing = (xx + yy) / 2 + 1 / 12, math.hypot((xx - yy) / 2, xy)
+    return 4 * math.sqrt(mean + swing), 4 * math.sqrt(mean - swing)

@@ -1,0 +1,80 @@
+"""The one routine that turns parts of frames into a network's input, in training and on the line."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from edge.backend import Backend
+from edge.backend.cpu import colour, crop
+from edge.frame import Box, Frame
+from edge.settings import Settings
+from edge.vision.colour import OPPONENT, floats
+from edge.vision.locate import Locating, Region, locate
+from edge.vision.wavelet import WaveletDenoiser, WaveletSettings
+
+Cut = tuple[Frame, Box]
+
+
+class Preprocessing(Settings):
+    locating: Locating | None = Locating()  # without it, the whole image is the part
+    side: int = Field(224, ge=16, le=1024)
+    channels: Literal["RGB", "grey"] = "RGB"
+    denoising: WaveletSettings | None = WaveletSettings(wavelet="db2", levels=3)
+
+    def regions(self, frame: Frame) -> list[Region]:
+        return locate(frame, self.locating) if self.locating else [Region.whole(frame)]
+
+
+class Windows:
+    """The pixels of a frame that some crops need: all that is copied to the device."""
+
+    def __init__(self, cuts: Sequence[Cut], batch: int) -> None:
+        self.rows, self.pixels = [], []
+        self.size = crop.TABLE_START + batch * crop.WINDOW.itemsize
+        for frame, box in cuts:
+            top, bottom = _span(box.y, box.height, frame.pixels.shape[0])
+            left, right = _span(box.x, box.width, frame.pixels.shape[1])
+            pixels = frame.pixels[top:bottom, left:right]
+            corner = box.x - left, box.y - top
+            self.rows.append((self.size, right - left, bottom - top, frame.layout, *corner, box.width, box.height))
+            self.pixels.append(pixels)
+            self.size += pixels.size
+
+
+def _span(start: float, length: float, limit: int) -> tuple[int, int]:
+    """With room for interpolation and demosaicing, from an even pixel so that a mosaic keeps its phase."""
+    return max(0, math.floor(start) - 2) & ~1, min(limit, math.ceil(start + length) + 2)
+
+
+class Preparer:
+    """Work that crops, resizes and denoises one batch of loaded windows into `images`."""
+
+    def __init__(self, backend: Backend, settings: Preprocessing, batch: int, capacity: int) -> None:
+        in_colour = settings.channels == "RGB"
+        self._to_planes = floats(OPPONENT if in_colour else np.full(3, 1 / 3))
+        self._to_rgb = floats(OPPONENT.T if in_colour else np.ones(3))
+        self._backend = backend
+        self.capacity = capacity
+        self._staged, self._inbox = backend.mirror((capacity,), np.uint8)
+        self._used = self._staged[:8].view(np.int64)
+        self._table = np.frombuffer(self._staged, crop.WINDOW, batch, crop.TABLE_START)
+        self._planes = backend.empty((batch * (3 if in_colour else 1), settings.side, settings.side))
+        self._denoise = settings.denoising and WaveletDenoiser(backend, self._planes, settings.denoising)
+        self.images = backend.empty((batch, 3, settings.side, settings.side))
+
+    def load(self, windows: Windows) -> None:
+        self._used[0] = windows.size
+        # Spare places in the batch repeat the last part.
+        self._table[:] = windows.rows + windows.rows[-1:] * (len(self._table) - len(windows.rows))
+        for row, pixels in zip(windows.rows, windows.pixels, strict=True):
+            self._staged[row[0] : row[0] + pixels.size].reshape(pixels.shape)[...] = pixels
+
+    def __call__(self) -> None:
+        self._backend.push(self._staged, self._inbox)
+        self._backend.run(crop.crop, self._inbox, self._to_planes, self._planes)
+        if self._denoise:
+            self._denoise()
+        self._backend.run(colour.to_rgb, self._planes, self._to_rgb, self.images)

@@ -1,0 +1,85 @@
+"""Build TensorRT engines on the device, check them against the model's references, and keep them."""
+
+import json
+import re
+import zipfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from edge.backend.cuda.engine import Engines, logger, required, tensorrt
+from edge.errors import SortlineError
+from edge.files import cache_folder, writing_zip
+from edge.model.file import ModelFile, Precision
+from edge.model.inspector import Inspector
+from edge.model.parity import measure_parity
+
+if TYPE_CHECKING:
+    from edge.backend.cuda.device import CudaBackend
+
+
+@dataclass(frozen=True)
+class Exported:
+    inspector: Inspector
+    precision: Precision
+    max_error: float
+    path: Path
+    refusal: str | None = None  # why FP16 was passed over
+
+
+def build_plan(graph: bytes, shape: tuple[int, ...]) -> bytes:
+    """Strongly typed: the graph alone sets the precision, which is the only way in TensorRT 11."""
+    trt = tensorrt()
+    builder = required(trt.Builder(logger()), "start")
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, logger())
+    if not parser.parse(graph):
+        raise SortlineError(f"TensorRT cannot read the network: {parser.get_error(0)}")
+    network.get_input(0).shape = shape
+    config: Any = builder.create_builder_config()
+    config.clear_flag(trt.BuilderFlag.TF32)  # FP32 is the fallback for accuracy, so it must be FP32
+    return bytes(required(builder.build_serialized_network(network, config), "build the engine"))
+
+
+def export(file: ModelFile, backend: "CudaBackend", precision: Precision | None = None) -> Exported:
+    """Build, check and cache. With no precision given: FP16, or FP32 where that fails the check."""
+    if precision is None:
+        try:
+            return export(file, backend, "fp16")
+        except SortlineError as error:
+            return replace(export(file, backend, "fp32"), refusal=str(error).split(";")[0])
+    side = file.manifest.preprocessing.side
+    with backend.current():
+        plans = {batch: build_plan(file.graphs[precision], (batch, 3, side, side)) for batch in backend.batches}
+    inspector = Inspector(file, backend, Engines(backend, plans))
+    parities = [measure_parity(inspector.extract, file, batch) for batch in plans]
+    for parity in parities:
+        if not parity.holds:
+            fix = "export with --precision fp32" if precision == "fp16" else "copy or train the model again"
+            raise SortlineError(f"the {precision} engine does not reproduce the model's outputs ({parity}); {fix}")
+    path = _cache_path(file, backend)
+    with writing_zip(path) as archive:
+        archive.writestr("engine.json", json.dumps({"precision": precision}))
+        for batch, plan in plans.items():
+            archive.writestr(f"{batch}.plan", plan)
+    return Exported(inspector, precision, max(parity.error for parity in parities), path)
+
+
+def load_exported(file: ModelFile, backend: "CudaBackend") -> Exported | None:
+    """The cached engines, if there are any and they still pass the check."""
+    path = _cache_path(file, backend)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            precision = json.loads(archive.read("engine.json"))["precision"]
+            plans = {batch: archive.read(f"{batch}.plan") for batch in backend.batches}
+        inspector = Inspector(file, backend, Engines(backend, plans))
+        parity = measure_parity(inspector.extract, file)
+    except (OSError, KeyError, zipfile.BadZipFile, SortlineError):
+        return None
+    return Exported(inspector, precision, parity.error, path) if parity.holds else None
+
+
+def _cache_path(file: ModelFile, backend: "CudaBackend") -> Path:
+    """An engine loads only on the kind of GPU, and in the TensorRT, that built it."""
+    name = f"{file.graph_hash}-{backend.gpu}-{tensorrt().__name__}-{tensorrt().__version__}"
+    return cache_folder("engines") / (re.sub(r"[^\w.-]+", "_", name) + ".zip")

@@ -1,0 +1,35 @@
+"""Open inline inspection: camera, GPU, verdict, gate.
+
+    model = sortline.load("eggs.sortline")
+    for part in model.inspect(frame):
+        print(part.label, part.confidence, part.unknown, part.box)
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from edge.errors import SortlineError
+
+if TYPE_CHECKING:
+    from edge.model.inspector import Inspector
+    from edge.outcome import Part
+    from sortline.denoising import denoise
+    from sortline.loading import load
+
+__version__ = "0.1.0"
+__all__ = ["Inspector", "Part", "SortlineError", "denoise", "load"]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Inspector": "edge.model.inspector",
+    "Part": "edge.outcome",
+    "denoise": "sortline.denoising",
+    "load": "sortline.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sortline' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+    return globals()[name]

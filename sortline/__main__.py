@@ -1,0 +1,3 @@
+from sortline.cli import main
+
+main()

@@ -1,0 +1,45 @@
+"""The command line, a file a command. Each imports what it needs when it runs, so `--help` is quick."""
+
+import logging
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import sortline
+from edge.errors import LineFaultError, SortlineError
+from sortline.cli import classify, demo, denoise, evaluate, export, log, run, train
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (demo.demo, train.train, evaluate.evaluate, classify.classify, export.export, run.run, log.log, denoise.denoise):
+    app.command("eval" if command is evaluate.evaluate else None)(command)
+
+
+@app.callback(invoke_without_command=True)
+def _top(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    """Open inline inspection: camera, GPU, verdict, gate."""
+    if context.invoked_subcommand is None:
+        print(f"sortline {sortline.__version__}" if version else context.get_help())
+
+
+def main() -> NoReturn:
+    logger = logging.getLogger("sortline")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        sys.exit(app(prog_name="sortline", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} See --help.", 2)
+    except LineFaultError as error:
+        _fail(str(error), 1)
+    except BrokenPipeError:
+        os._exit(1)
+    except (SortlineError, OSError) as error:
+        _fail(str(error), 2)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print("sortline:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,30 @@
+"""What several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+Model = Annotated[Path, typer.Argument(help="A .sortline file.")]
+StationFile = Annotated[Path, typer.Argument(help="A station's .toml file.")]
+Data = Annotated[Path, typer.Argument(help="A folder that holds a folder of pictures for each class.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Backend = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute.")]
+Bits = Annotated[int | None, typer.Option(min=9, max=16, help="How many bits of a 16-bit picture are used, such as 12.")]
+
+
+def report(result: dict[str, Any], text: str, as_json: bool) -> None:
+    print(json.dumps(result) if as_json else text)
+
+
+def describe_score(score: dict[str, Any]) -> str:
+    """The accuracy, then a line for each true class."""
+    right = round(score["accuracy"] * score["images"])
+    lines = [f"{right} of {score['images']} right ({score['accuracy']:.1%})"]
+    if "unknown_rate" in score:
+        lines[0] += f", {round(score['unknown_rate'] * score['images'])} unknown"
+    for true, counts in score["confusion"].items():
+        mistakes = "".join(f", {count} taken for {label}" for label, count in counts.items() if count and label != true)
+        lines.append(f"  {true}: {counts.get(true, 0)} of {sum(counts.values())}{mistakes}")
+    return "\n".join(lines)

@@ -1,0 +1,61 @@
+"""Denoise one image."""
+
+import logging
+import math
+from functools import lru_cache
+
+import numpy as np
+from pydantic import ValidationError
+
+from edge.backend import BackendName
+from edge.backend.choice import open_backend
+from edge.errors import SortlineError
+from edge.frame import Array, check_image
+from edge.settings import explain
+from edge.vision.denoise import ImageDenoiser
+from edge.vision.wavelet import WaveletSettings
+
+log = logging.getLogger("sortline")
+
+_KEPT_SAMPLES = 64_000_000  # a stream of like images reuses its buffers, unless they are huge
+_DEFAULTS = WaveletSettings()
+_kept_denoiser = lru_cache(maxsize=1)(ImageDenoiser)
+
+
+def denoise(
+    image: Array,
+    method: str = "wavelet",
+    *,
+    sigma: float | None = None,
+    wavelet: str = _DEFAULTS.wavelet,
+    levels: int = _DEFAULTS.levels,
+    backend: BackendName = "auto",
+) -> Array:
+    """A clean copy, of the same shape and type: uint8, uint16 or float32, in grey or colour. Alpha is kept.
+
+    `sigma` is the noise's standard deviation in the image's own units. Without it, the noise is estimated.
+    """
+    return denoise_and_measure(image, method, sigma, {"wavelet": wavelet, "levels": levels}, backend)[0]
+
+
+def denoise_and_measure(
+    image: Array, method: str, sigma: float | None, options: dict[str, object], backend: BackendName
+) -> tuple[Array, float]:
+    check_image(image, (np.uint8, np.uint16, np.float32))
+    if method != "wavelet":
+        raise SortlineError(f"there is no denoising method {method!r}; use wavelet")
+    if sigma is not None and not 0 <= sigma < math.inf:
+        raise SortlineError(f"sigma is {sigma}; give 0 or more, or leave it out to have it estimated")
+    if image.dtype == np.float32 and not np.isfinite(image).all():
+        raise SortlineError("the image holds NaN or infinite values; replace them first")
+    try:
+        settings = WaveletSettings.model_validate(options)
+    except ValidationError as error:
+        raise SortlineError(explain(error)) from error
+    device = open_backend(backend, for_network=False)
+    log.info("Back end: %s.", device.description)
+    samples = np.atleast_3d(image)
+    colours = samples[..., :3]
+    make = _kept_denoiser if colours.size <= _KEPT_SAMPLES else ImageDenoiser
+    clean, sigma = make(device, colours.shape, colours.dtype, settings, sigma)(colours)
+    return (np.dstack([clean, samples[..., 3:]]) if samples.shape[2] == 4 else clean.reshape(image.shape)), sigma

@@ -1,0 +1,43 @@
+"""Load a model onto a back end."""
+
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from edge.backend import BackendName
+from edge.backend.choice import open_backend
+from edge.errors import SortlineError
+from edge.model.file import ModelFile
+from edge.model.inspector import Inspector
+from edge.model.parity import measure_parity
+from export.engine import export, load_exported
+
+if TYPE_CHECKING:
+    from edge.backend.cuda.device import CudaBackend
+
+log = logging.getLogger("sortline")
+
+
+def load(path: str | os.PathLike[str], backend: BackendName = "auto") -> Inspector:
+    """Open a model file, checked and warmed up. On `cuda`, a missing engine is built first."""
+    file = ModelFile.read(Path(path))
+    device = open_backend(backend)
+    if device.name == "cuda":
+        gpu = cast("CudaBackend", device)
+        if not (exported := load_exported(file, gpu)):
+            log.warning("Building the TensorRT engine for %s. This happens once, and can take minutes.", gpu.gpu)
+            exported = export(file, gpu)
+        inspector = exported.inspector
+        inspector.backend_description += f", {exported.precision}"
+    else:
+        from edge.backend.cpu.network import OnnxNetwork
+
+        inspector = Inspector(file, device, OnnxNetwork(file.graphs["fp32"]))
+        if not (parity := measure_parity(inspector.extract, file)).holds:
+            raise SortlineError(f"{path} was altered: it does not reproduce its own outputs ({parity}); copy or train it again")
+    log.info("Back end: %s.", inspector.backend_description)
+    inspector.inspect(np.zeros((64, 64), np.uint8))  # compiles the locating code before the first part needs it
+    return inspector

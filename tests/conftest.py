@@ -1,0 +1,70 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import sortline
+from edge.backend.choice import open_backend
+from edge.backend.cuda import engine
+from sortline.cli.demo import MODEL
+from tests.support.emulated import EmulatedBackend
+from tests.support.pictures import write_eggs
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ.setdefault("SORTLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    try:
+        return open_backend("cuda")
+    except sortline.SortlineError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session", params=["cpu", "emulated", "cuda"])
+def backend(request):
+    if request.param == "cuda":
+        return request.getfixturevalue("gpu")
+    return open_backend("cpu") if request.param == "cpu" else EmulatedBackend()
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def backend_name(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The public data sets that docs/performance.md lists."""
+    folder = Path(os.environ.get("SORTLINE_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("needs the public data sets; set SORTLINE_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo_model():
+    return sortline.load(MODEL, "cpu")
+
+
+@pytest.fixture(scope="session")
+def rendered(tmp_path_factory):
+    """A folder of rendered parts, of the kinds in `pictures.KINDS`."""
+    return write_eggs(tmp_path_factory.mktemp("rendered"))
+
+
+@pytest.fixture(scope="session")
+def tensorrt():
+    try:
+        return engine.tensorrt()
+    except sortline.SortlineError as error:
+        pytest.skip(str(error))

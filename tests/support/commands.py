@@ -1,0 +1,60 @@
+"""Run the command line as a user does, in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import tty
+from contextlib import suppress
+
+from sortline.cli.demo import MODEL
+
+COMMAND = [sys.executable, "-m", "sortline"]
+RULES = "".join(f'[[rule]]\nlabel = "{label}"\noutlet = {n}\n' for n, label in enumerate(["good", "crack", "dirty"], 1))
+
+
+def call(*args, **options):
+    return subprocess.run([*COMMAND, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
+
+
+def rows(*args):
+    result = call(*args, "--json")
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def refusal(*args):
+    """The one line that a user's mistake ends with."""
+    result = call(*args)
+    complaints = [line for line in result.stderr.splitlines() if not line.startswith("Back end: ")]
+    assert (result.returncode, len(complaints), result.stdout) == (2, 1, ""), result.stderr
+    return complaints[0]
+
+
+def station(folder, source, *, camera="", rest="", model=MODEL, rules=RULES):
+    path = folder / "station.toml"
+    path.write_text(f'model = "{model}"\n[[camera]]\nsource = "{source}"\n{camera}\n{rest}\n{rules}')
+    return path
+
+
+class Listener:
+    """The far end of a serial port."""
+
+    def __init__(self):
+        self._master, self._slave = os.openpty()
+        tty.setraw(self._slave)
+        self.port, self._heard = os.ttyname(self._slave), b""
+        self._thread = threading.Thread(target=self._listen, daemon=True)
+        self._thread.start()
+
+    def _listen(self):
+        with suppress(OSError):
+            while data := os.read(self._master, 4096):
+                self._heard += data
+
+    def lines(self):
+        os.close(self._slave)
+        self._thread.join()
+        os.close(self._master)
+        return self._heard.decode().splitlines()

@@ -1,0 +1,1 @@
+"""Make models from folders of pictures. Only `recipes` and `model` need torch."""

@@ -26,7 +26,7 @@ def _alone(picture: Array, size: tuple[int, int]) -> Array:
 
 
 def _crowd(picture: Array, size: tuple[int, int], parts: int) -> Array:
-    columns = int(np.ceil(np.sqrt(parts * 2)))
+    columns = int(np.ceil(np.sqrt(parts * 1.55)))
     rows, pitch = -(-parts // columns), size[0] // columns
     tile = _centred(picture, (pitch, pitch), pitch * 2 / 3)
     belt = np.median(tile[0], axis=0)
@@ -42,5 +42,7 @@ def _crowd(picture: Array, size: tuple[int, int], parts: int) -> Array:
 def _centred(picture: Array, size: tuple[int, int], length: float) -> Array:
     x, y, width, height = locate(Frame.of(picture), Locating())[0].box
     scale = length / max(width, height)
-    move = np.array([[scale, 0, size[0] / 2 - scale * (x + width / 2)], [0, scale, size[1] / 2 - scale * (y + height / 2)]])
+    move = np.array(
+        [[scale, 0, size[0] / 2 - scale * (x + width / 2)], [0, scale, size[1] / 2 - scale * (y + height / 2)]]
+    )
     return cv2.warpAffine(picture, move, size, borderMode=cv2.BORDER_REPLICATE)

@@ -1,6 +1,7 @@
 """Image files, as users save them."""
 
 import io
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from edge.files import write_whole
 from edge.frame import Array, Frame, check_size
 
 Image.MAX_IMAGE_PIXELS = None  # `check_size` has a lower limit, and a clearer message
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # about damage that is reported here anyway
 
 _DEEP = (np.uint8, np.uint16)
 SAMPLE_TYPES: dict[str, tuple[type, ...]] = {
@@ -44,11 +46,13 @@ def read_image(path: Path) -> Array:
     """Grey, BGR or BGRA, upright, with the file's own sample type."""
     try:
         content = path.read_bytes()
+        # Pillow reads the header alone, and sees transparency; OpenCV keeps 16 bits, and refuses what is cut short.
         with suppress(UnidentifiedImageError), Image.open(io.BytesIO(content)) as header:
             check_size(path, *header.size)
-            transparent = header.has_transparency_data
-            if transparent and (upright := ImageOps.exif_transpose(header).convert("RGBA")).getextrema()[3] != (255, 255):
-                return cv2.cvtColor(np.asarray(upright), cv2.COLOR_RGBA2BGRA)
+            if header.has_transparency_data:
+                upright = np.asarray(ImageOps.exif_transpose(header).convert("RGBA"))
+                if upright[..., 3].min() < 255:
+                    return cv2.cvtColor(upright, cv2.COLOR_RGBA2BGRA)
         image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise UnreadableImageError(f"cannot read {path}: {error.strerror}") from error

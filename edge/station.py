@@ -34,7 +34,9 @@ Beside = Annotated[Path, AfterValidator(_beside_station)]
 OneOrMore = Annotated[list[Item], BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
 Lower = BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given)
 Outlet = Annotated[int, BeforeValidator(_no_truth_value), Field(ge=0, le=255)]
-Label = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
+Label = Annotated[
+    str, Field(coerce_numbers_to_str=True), AfterValidator(lambda name: unicodedata.normalize("NFC", name))
+]
 
 
 def _locate_source(source: str, info: ValidationInfo) -> str:
@@ -120,7 +122,7 @@ class Station(Settings):
     camera: OneOrMore[CameraSettings] = Field(min_length=1, max_length=1)
     line: LineSettings = LineSettings()
     controller: ControllerSettings = ControllerSettings()
-    rule: OneOrMore[Rule] = []
+    rule: OneOrMore[Rule] = Field([])
     gate: OneOrMore[GateSettings] = Field([], max_length=255)
 
     @property
@@ -143,11 +145,18 @@ class Station(Settings):
     def _can_work(self) -> "Station":
         camera, controller = self.camera[0], self.controller
         if camera.kind == "video" and "trigger" not in self.line.model_fields_set:
-            raise ValueError('parts cannot be followed through a video; if each frame is one part, set trigger = "sensor" in [line]')
+            raise ValueError(
+                'parts cannot be followed through a video; if each frame is one part, set trigger = "sensor" in [line]'
+            )
         if controller.protocol == "text" and camera.kind in ("pylon", "v4l2") and not camera.wired:
-            raise ValueError('a text controller announces no parts; wire the photo-eye to a Basler camera, and set trigger = "line1"')
+            raise ValueError(
+                'a text controller announces no parts; wire the photo-eye to a Basler camera, and set trigger = "line1"'
+            )
         if self.line.failsafe_outlet and not controller.can_stop_belt:
-            raise ValueError("with a failsafe_outlet other than 0, a fault must stop the belt; wire that, and set can_stop_belt = true in [controller]")
+            raise ValueError(
+                "with a failsafe_outlet other than 0, a fault must stop the belt; "
+                "wire that, and set can_stop_belt = true in [controller]"
+            )
         if controller.protocol == "sortline" and (self.gate or controller.port != "sim"):
             self._check_gates()
         return self

@@ -1,11 +1,13 @@
 """From a torch network to ONNX graphs in both precisions."""
 
-import copy
 import io
 import warnings
 
+import onnx
 import torch
-from torch import Tensor, nn
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+from torch import nn
 
 from edge.model.file import Precision
 
@@ -14,17 +16,13 @@ _OPSET = 17  # with IR 8, loads in every ONNX Runtime and TensorRT that a Jetson
 
 def to_onnx(network: nn.Module, side: int) -> dict[Precision, bytes]:
     """`network` takes RGB images, 0 to 255, and gives features. Both graphs take and give float32."""
-    return {"fp32": _trace(network, side), "fp16": _trace(_InHalf(network), side)}
-
-
-class _InHalf(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = copy.deepcopy(network).half()
-
-    def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.network(images.half())
-        return features.float()
+    graph = _trace(network, side)
+    # Rounding the traced graph, whose normalisations are already folded, is twice as exact as tracing in half.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        half = OnnxModel(convert_float_to_float16(onnx.load_from_string(graph), keep_io_types=True))
+    half.topological_sort(is_deterministic=True)
+    return {"fp32": graph, "fp16": half.model.SerializeToString()}
 
 
 def _trace(network: nn.Module, side: int) -> bytes:

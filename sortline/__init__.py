@@ -1,8 +1,8 @@
 """Open inline inspection: camera, GPU, verdict, gate.
 
-    model = sortline.load("eggs.sortline")
-    for part in model.inspect(frame):
-        print(part.label, part.confidence, part.unknown, part.box)
+model = sortline.load("eggs.sortline")
+for part in model.inspect(frame):
+    print(part.label, part.confidence, part.unknown, part.box)
 """
 
 import importlib

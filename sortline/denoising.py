@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -19,7 +20,7 @@ log = logging.getLogger("sortline")
 
 _KEPT_SAMPLES = 64_000_000  # a stream of like images reuses its buffers, unless they are huge
 _DEFAULTS = WaveletSettings()
-_kept_denoiser = lru_cache(maxsize=1)(ImageDenoiser)
+_kept_denoiser: Callable[..., ImageDenoiser] = lru_cache(maxsize=1)(ImageDenoiser)
 
 
 def denoise(

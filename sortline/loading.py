@@ -5,13 +5,11 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-import numpy as np
-
 from edge.backend import BackendName
 from edge.backend.choice import open_backend
 from edge.errors import SortlineError
 from edge.model.file import ModelFile
-from edge.model.inspector import Inspector
+from edge.model.inspector import SAMPLE, Inspector
 from edge.model.parity import measure_parity
 from export.engine import export, load_exported
 
@@ -37,7 +35,9 @@ def load(path: str | os.PathLike[str], backend: BackendName = "auto") -> Inspect
 
         inspector = Inspector(file, device, OnnxNetwork(file.graphs["fp32"]))
         if not (parity := measure_parity(inspector.extract, file)).holds:
-            raise SortlineError(f"{path} was altered: it does not reproduce its own outputs ({parity}); copy or train it again")
+            raise SortlineError(
+                f"{path} was altered: it does not reproduce its own outputs ({parity}); copy or train it again"
+            )
     log.info("Back end: %s.", inspector.backend_description)
-    inspector.inspect(np.zeros((64, 64), np.uint8))  # compiles the locating code before the first part needs it
+    inspector.inspect(SAMPLE)  # compiles what the first real part would otherwise wait for
     return inspector

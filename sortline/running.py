@@ -8,16 +8,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-import numpy as np
-
 from edge.backend import BackendName
 from edge.camera import Camera
 from edge.camera.sources import open_camera
 from edge.errors import LineFaultError
-from edge.frame import Frame
 from edge.line.assembly import run_line
 from edge.line.tally import Tally
-from edge.model.inspector import find_only
+from edge.model.inspector import SAMPLE, find_only
 from edge.records import Recorder
 from edge.station import Station
 from sortline.cli.options import report
@@ -26,18 +23,22 @@ from sortline.loading import load
 log = logging.getLogger("sortline")
 
 
-def run_station(station: Station, backend: BackendName, parts: int | None, as_json: bool, camera: Camera | None = None) -> None:
+def run_station(
+    station: Station, backend: BackendName, parts: int | None, as_json: bool, camera: Camera | None = None
+) -> None:
     model = load(station.model, backend) if station.model else None
     station.check_labels(model.classes if model else [])
     judge = model.classify if model else find_only
-    judge(Frame.of(np.zeros((64, 64), np.uint8)))
+    judge(SAMPLE)
     tally, fault = Tally(), None
 
     def ready() -> None:
         log.info("Ready: %s, controller on %s.", station.camera[0].source, station.controller.port)
 
     with ExitStack() as stack:
-        camera = stack.enter_context(closing(camera or open_camera(station.camera[0], model.manifest.bits if model else None)))
+        camera = stack.enter_context(
+            closing(camera or open_camera(station.camera[0], model.manifest.bits if model else None))
+        )
         recorder = stack.enter_context(closing(Recorder(station.records, model.identity if model else None)))
         halted = stack.enter_context(_stop_signals())
         stack.enter_context(_status_line(tally, recorder))
@@ -46,16 +47,20 @@ def run_station(station: Station, backend: BackendName, parts: int | None, as_js
         except LineFaultError as error:
             fault = error
     summary = tally.summary() | {"backend": model.backend if model else "cpu", "unrecorded": recorder.unrecorded}
-    outlets = "".join(f"\n  outlet {outlet}: {count}" for outlet, count in summary["outlets"].items())
+    outlets = "".join(f"\n  outlet {outlet}: {count}" for outlet, count in sorted(tally.outlets.items()))
     report(summary, _describe(tally) + outlets, as_json)
     if fault:
         raise fault
     if recorder.unrecorded:
-        raise LineFaultError(f"{recorder.unrecorded} parts were sorted but not recorded ({recorder.trouble or 'the disk was too slow'})")
+        raise LineFaultError(
+            f"{recorder.unrecorded} parts were sorted but not recorded ({recorder.trouble or 'the disk was too slow'})"
+        )
 
 
 def _describe(tally: Tally) -> str:
-    text = f"{tally.parts} parts" + "".join(f", {count} {outcome}" for outcome, count in tally.outcomes.items() if count)
+    text = f"{tally.parts} parts" + "".join(
+        f", {count} {outcome}" for outcome, count in tally.outcomes.items() if count
+    )
     if (median := tally.latency_ms(0.5)) is not None:
         text += f"; frame to signal {median} ms, p99 {tally.latency_ms(0.99)} ms"
     return text
@@ -86,7 +91,12 @@ def _status_line(tally: Tally, recorder: Recorder) -> Iterator[None]:
             parts, at = tally.parts, time.monotonic()
             trouble = f"NOT RECORDING ({recorder.trouble}): " if recorder.trouble else ""
             # Wrapping is off while the line is written, so that a narrow terminal does not scroll.
-            print(f"\r\033[?7l{trouble}{rate:.0f}/s, {_describe(tally)}\033[K\033[?7h", end="", file=sys.stderr, flush=True)
+            print(
+                f"\r\033[?7l{trouble}{rate:.0f}/s, {_describe(tally)}\033[K\033[?7h",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
         print("\r\033[K", end="", file=sys.stderr, flush=True)
 
     thread = threading.Thread(target=show, name="status line", daemon=True)

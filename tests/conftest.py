@@ -11,7 +11,9 @@ from sortline.cli.demo import MODEL
 from tests.support.emulated import EmulatedBackend
 from tests.support.pictures import write_eggs
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
 

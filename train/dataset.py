@@ -9,7 +9,15 @@ from typing import Literal
 from edge.errors import SortlineError
 from edge.images import is_hidden, list_images
 
-_SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test", "testing": "test"}
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,9 @@ def find_splits(folder: Path) -> dict[str, Path]:
     """The train, val and test folders, if the pictures are split that way."""
     if not folder.is_dir():
         raise SortlineError(f"{folder} is not a folder; give one that holds a folder of pictures for each class")
-    return {_SPLITS[name]: sub for sub in _subfolders(folder) if (name := sub.name.lower()) in _SPLITS and _subfolders(sub)}
+    return {
+        _SPLITS[name]: sub for sub in _subfolders(folder) if (name := sub.name.lower()) in _SPLITS and _subfolders(sub)
+    }
 
 
 def read_dataset(folder: Path, purpose: Literal["train", "test"]) -> Dataset:
@@ -46,7 +56,9 @@ def read_dataset(folder: Path, purpose: Literal["train", "test"]) -> Dataset:
             raise SortlineError(f"the folder name {sub.name!r} is not plain UTF-8 text; rename it")
         pictures.setdefault(label, []).extend(sorted(list_images(sub), key=_counting_order))
     if not any(pictures.values()):
-        raise SortlineError(f"{folder} has no class folders with pictures; put each class in its own, as in {folder / 'good'}")
+        raise SortlineError(
+            f"{folder} has no class folders with pictures; put each class in its own, as in {folder / 'good'}"
+        )
     return Dataset(folder, pictures)
 
 

@@ -55,9 +55,11 @@ def _learn(random: np.random.Generator, progress: Progress) -> nn.Module:
     optimiser = torch.optim.AdamW(whole.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=_EPOCHS * len(images) // _BATCH)
     for _ in progress.track(range(_EPOCHS), _EPOCHS, "Training"):
-        for batch in torch.randperm(len(images)).split(_BATCH):
+        for batch in torch.randperm(len(images)).view(-1, _BATCH):
             optimiser.zero_grad()
-            torch.autograd.backward(nn.functional.cross_entropy(whole(images[batch]), labels[batch], label_smoothing=0.05))
+            torch.autograd.backward(
+                nn.functional.cross_entropy(whole(images[batch]), labels[batch], label_smoothing=0.05)
+            )
             optimiser.step()
             schedule.step()
     return network.eval()

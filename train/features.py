@@ -38,17 +38,23 @@ class Seen:
 def check_counts(counts: dict[str, int], kind: str = "pictures") -> None:
     for label, count in counts.items():
         if count < MIN_PICTURES:
-            raise SortlineError(f"the class {label!r} has {count} {kind}; give it at least {MIN_PICTURES}, or remove it")
+            raise SortlineError(
+                f"the class {label!r} has {count} {kind}; give it at least {MIN_PICTURES}, or remove it"
+            )
 
 
-def collect(dataset: Dataset, survey: Survey, graph: bytes, width: int, seed: int, progress: Progress) -> tuple[Examples, list[Seen]]:
+def collect(
+    dataset: Dataset, survey: Survey, graph: bytes, width: int, seed: int, progress: Progress
+) -> tuple[Examples, list[Seen]]:
     labelled = [(path, dataset.classes.index(label)) for path, label in dataset.labelled()]
     # A small set gains most from augmentation, and a large one has no room for it.
     count = max(1, min(max(_VIEW_BUDGET // len(labelled), _MIN_VIEWS), _MAX_VIEWS, _VIEW_LIMIT // len(labelled)))
     features = np.empty((len(labelled), count, width), np.float32)
     seen: list[Seen] = []
     results = _extract([path for path, _ in labelled], survey, graph, (count, width), seed)
-    for (path, label), result in zip(labelled, progress.track(results, len(labelled), "Looking at pictures"), strict=True):
+    for (path, label), result in zip(
+        labelled, progress.track(results, len(labelled), "Looking at pictures"), strict=True
+    ):
         if isinstance(result, str):
             progress.say(f"Skipped: {result}")
         else:
@@ -61,7 +67,9 @@ def collect(dataset: Dataset, survey: Survey, graph: bytes, width: int, seed: in
     return Examples(features[: len(seen)].reshape(-1, width), *(np.repeat(row, count, axis=0) for row in rows)), seen
 
 
-def _extract(paths: list[Path], survey: Survey, graph: bytes, shape: tuple[int, int], seed: int) -> Iterator[tuple[Region, Array] | str]:
+def _extract(
+    paths: list[Path], survey: Survey, graph: bytes, shape: tuple[int, int], seed: int
+) -> Iterator[tuple[Region, Array] | str]:
     """A picture a core: that is faster than sharing the cores within each pass of the network."""
     settings, (count, width) = survey.preprocessing, shape
     network, mine = OnnxNetwork(graph, threads=1), threading.local()

@@ -48,7 +48,13 @@ def make_model(trained: Trained, dataset: Dataset, survey: Survey, seed: int, pr
         scores={"held_out": score(pairs, classes)},
     )
     kept = examples.thinned(_KEPT_PER_CLASS)
-    model = ModelFile(manifest, graphs, head, replace(kept, features=kept.features.astype(np.float16)), _references(trained, seen, survey))
+    model = ModelFile(
+        manifest,
+        graphs,
+        head,
+        replace(kept, features=kept.features.astype(np.float16)),
+        _references(trained, seen, survey),
+    )
     parity = measure_parity(Extractor(CpuBackend(), OnnxNetwork(graphs["fp32"]), settings, width), model)
     if not parity.holds:
         raise SortlineError(f"{trained.backbone} does not survive export to ONNX ({parity}); choose another backbone")
@@ -70,7 +76,9 @@ def _references(trained: Trained, seen: list[Seen], survey: Survey) -> Reference
     for index in np.linspace(0, len(seen) - 1, _REFERENCES, dtype=int):
         pixels = read_frame(seen[index].path, survey.bits).pixels
         x, y, width, height = map(round, seen[index].region.crop)
-        part = cv2.resize(pixels[max(y, 0) : y + height, max(x, 0) : x + width], (side + 16, side), interpolation=cv2.INTER_AREA)
+        part = cv2.resize(
+            pixels[max(y, 0) : y + height, max(x, 0) : x + width], (side + 16, side), interpolation=cv2.INTER_AREA
+        )
         pictures.append(part if part.ndim == 3 else cv2.cvtColor(part, cv2.COLOR_GRAY2BGR))
     inputs = prepare([(frame, frame.box) for frame in map(Frame.of, pictures)], survey.preprocessing)
     with torch.no_grad():

@@ -38,7 +38,9 @@ def survey(dataset: Dataset, bits: int | None, *, locating: bool | None = None) 
         frame = to_frame(image, bits or 16, path)
         in_colour |= frame.pixels.ndim == 3 and bool((frame.pixels[::8, ::8] != frame.pixels[::8, ::8, :1]).any())
         for cells, regions in found.items():
-            regions.append(locate(frame, Locating(cells=cells, min_area=Locating().min_area * (_GRIDS[0] / cells) ** 2)))
+            regions.append(
+                locate(frame, Locating(cells=cells, min_area=Locating().min_area * (_GRIDS[0] / cells) ** 2))
+            )
     if bits is None and brightest is not None:
         check_depth(brightest, dataset.folder)
         bits = 16

@@ -27,6 +27,7 @@ def open_backend(name: BackendName, *, for_network: bool = True) -> Backend:
     return backend
 
 
+@cache
 def _cuda() -> Backend:
     try:
         from edge.backend.cuda.device import CudaBackend

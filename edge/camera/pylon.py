@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,9 @@ class PylonCamera:
 
     def _shot(self, result: Any) -> Shot:
         layout, bits = self._format
-        shape = (result.Height, result.Width, 3) if layout in (Layout.BGR, Layout.RGB) else (result.Height, result.Width)
+        shape = (
+            (result.Height, result.Width, 3) if layout in (Layout.BGR, Layout.RGB) else (result.Height, result.Width)
+        )
         lines = np.frombuffer(result.GetImageMemoryView(), np.uint8 if bits == 8 else np.uint16).reshape(shape[0], -1)
         pixels = np.ascontiguousarray(lines[:, : np.prod(shape[1:])]).reshape(shape)
         return Shot(Frame(pixels if bits == 8 else to_8_bits(pixels, self._settings.bits or bits), layout))
@@ -106,9 +109,11 @@ class PylonCamera:
         """The .pfs file first, so that the station file overrides it."""
         camera, settings = self.device, self._settings
         if settings.pfs:
+            if not settings.pfs.is_file():
+                raise SortlineError(f"the camera's settings file {settings.pfs} does not exist")
             pylon.FeaturePersistence.Load(str(settings.pfs), camera.GetNodeMap(), True)
         if settings.images:
-            self._play(str(settings.images))
+            self._play(settings.images)
         if settings.region:
             camera.OffsetX.Value = camera.OffsetY.Value = 0
             x, y, camera.Width.Value, camera.Height.Value = settings.region
@@ -125,11 +130,15 @@ class PylonCamera:
         if settings.wired:
             camera.TriggerActivation.Value = f"{settings.trigger_edge.capitalize()}Edge"
 
-    def _play(self, folder: str) -> None:
-        if not os.path.isdir(folder) or not os.listdir(folder):
+    def _play(self, folder: Path) -> None:
+        if not any(folder.glob("*")):
             raise SortlineError(f"the emulator's images folder {folder} is missing or empty")
         camera = self.device
-        camera.TestImageSelector.Value, camera.ImageFileMode.Value, camera.ImageFilename.Value = "Off", "On", folder
+        camera.TestImageSelector.Value, camera.ImageFileMode.Value, camera.ImageFilename.Value = (
+            "Off",
+            "On",
+            str(folder),
+        )
         # The emulator crops what is larger than its region, and keeps the size of what is smaller.
         camera.Width.Value, camera.Height.Value = camera.Width.Max, camera.Height.Max
 

@@ -50,7 +50,9 @@ class Host:
                 if isinstance(message, wire.Welcome) and message.session == self._session:
                     self._connect(message, now_ns)
             elif isinstance(message, wire.Idle):
-                self.fault = _IDLE_REASONS.get(message.reason, f"the controller went safe, with reason {message.reason}")
+                self.fault = _IDLE_REASONS.get(
+                    message.reason, f"the controller went safe, with reason {message.reason}"
+                )
             elif not isinstance(message, wire.SESSIONLESS) and self._channel.accept(packet, now_ns):
                 events += self._act(message, now_ns)
         if self._channel and now_ns - self._channel.heard_at_ns > self._start.silence_ms * 1_000_000:
@@ -71,13 +73,16 @@ class Host:
     def _connect(self, welcome: wire.Welcome, now_ns: int) -> None:
         needed = max((gate.output + 1 for gate in self._gates), default=0)
         if welcome.version != wire.VERSION:
-            self.fault = f"the controller speaks protocol {welcome.version}, not {wire.VERSION}; update the older of the two"
+            self.fault = (
+                f"the controller speaks protocol {welcome.version}, not {wire.VERSION}; update the older of the two"
+            )
         elif needed > welcome.outputs:
             self.fault = f"the station needs {needed} gate outputs, but the controller has {welcome.outputs}"
         else:
             self._channel = Channel(self._session, now_ns)
-            for message in (*self._gates, self._start._replace(first_part=self._next_part % _PART_WRAP)):
-                self._channel.send(message)
+            for gate in self._gates:
+                self._channel.send(gate)
+            self._channel.send(self._start._replace(first_part=self._next_part % _PART_WRAP))
 
     def _act(self, message: wire.Message, now_ns: int) -> list[Event]:
         match message:

@@ -46,4 +46,6 @@ class Port:
         try:
             yield
         except (OSError, termios.error) as error:
-            raise LineFaultError(f"the port {self.name} failed ({error}); check the controller and its cable") from error
+            raise LineFaultError(
+                f"the port {self.name} failed ({error}); check the controller and its cable"
+            ) from error

@@ -71,11 +71,18 @@ def _connect(station: Station, first_part: int, parts: int | None, stack: ExitSt
     if settings.protocol == "text":
         return TextController(port, settings.template)
     gates = [
-        wire.Gate(index if gate.output is None else gate.output, gate.outlet, station.after_us(gate), round(gate.pulse_ms * 1000))
+        wire.Gate(
+            index if gate.output is None else gate.output,
+            gate.outlet,
+            station.after_us(gate),
+            round(gate.pulse_ms * 1000),
+        )
         for index, gate in enumerate(station.gate)
     ]
     deadline_us = min((gate.after_us for gate in gates), default=_SIM_DEADLINE_US if per_second else wire.MAX_US)
     if simulated and not gates:
         gates = [wire.Gate(index, outlet, 0, 0) for index, outlet in enumerate(station.gated_outlets)]
-    start = wire.Start(first_part, station.line.failsafe_outlet, deadline_us, _SIM_SILENCE_MS if simulated else _SILENCE_MS)
+    start = wire.Start(
+        first_part, station.line.failsafe_outlet, deadline_us, _SIM_SILENCE_MS if simulated else _SILENCE_MS
+    )
     return NativeController(port, gates, start)

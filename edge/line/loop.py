@@ -29,7 +29,9 @@ def look(camera: Camera, judge: Callable[[Frame], Part], rules: Rules, timeout_s
     return replace(decision, source=shot.source, received_ns=received_ns)
 
 
-def sort(trigger: Trigger, controller: Controller, ledger: Ledger, parts: int | None, halted: Callable[[], bool]) -> None:
+def sort(
+    trigger: Trigger, controller: Controller, ledger: Ledger, parts: int | None, halted: Callable[[], bool]
+) -> None:
     """Run until there have been that many parts, or `halted()`, and the controller has settled them all."""
     limit = math.inf if parts is None else parts
     reason = "it passed while the station was stopping"

@@ -29,7 +29,9 @@ class Pairing:
         answers, unclaimed = [], []
         for frame in self._frames:
             after_ns, before_ns, decision = frame
-            parts = [part for part in self._parts if after_ns - self._max_delay_ns <= part.at_ns <= before_ns + _SLACK_NS]
+            parts = [
+                part for part in self._parts if after_ns - self._max_delay_ns <= part.at_ns <= before_ns + _SLACK_NS
+            ]
             if len(parts) == 1:
                 self._parts.remove(parts[0])
                 answers.append((parts[0].part, decision))

@@ -36,7 +36,7 @@ class Manifest(Settings):
     layers: list[PositiveInt] = Field(min_length=1)  # how many features each member of the ensemble takes
     bits: int | None = Field(None, ge=9, le=16)  # how many bits the 16-bit training pictures used
     needs_whole_parts: bool = True  # false if the training pictures often had the part at the frame's edge
-    scores: dict[str, Any] = {}
+    scores: dict[str, Any] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,9 @@ class ModelFile:
                     raise ValueError("it unpacks to over 4 GB")
                 manifest = json.loads(archive.read("manifest.json"))
                 if manifest["format"] > FORMAT:
-                    raise SortlineError(f"{path} has format {manifest['format']}, from a newer sortline; upgrade this one")
+                    raise SortlineError(
+                        f"{path} has format {manifest['format']}, from a newer sortline; upgrade this one"
+                    )
                 model = cls(
                     Manifest.model_validate(manifest),
                     {precision: archive.read(f"{precision}.onnx") for precision in get_args(Precision)},
@@ -94,17 +96,39 @@ class ModelFile:
             model._check_shapes()
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
             raise SortlineError(f"cannot read the model {path}: {error.strerror}") from error
-        except (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            OSError,
+            EOFError,
+            LookupError,
+            TypeError,
+            ValueError,
+            RuntimeError,
+        ) as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
-            raise SortlineError(f"{path} is damaged or not a sortline model ({cause}); copy or train it again") from error
+            raise SortlineError(
+                f"{path} is damaged or not a sortline model ({cause}); copy or train it again"
+            ) from error
         return model
 
     def _check_shapes(self) -> None:
         classes, width, early = len(self.manifest.classes), sum(self.manifest.layers), len(self.head.whitening)
-        shapes = [(classes, width), (classes, 2), (classes,), (early, early), (classes, early), (classes,), (classes, 2, 2)]
+        shapes = [
+            (classes, width),
+            (classes, 2),
+            (classes,),
+            (early, early),
+            (classes, early),
+            (classes,),
+            (classes, 2, 2),
+        ]
         if [array.shape for array in vars(self.head).values()] != shapes or early > width:
             raise ValueError("its head does not fit its manifest")
-        if not len(self.references.pictures) or self.references.features.shape != (len(self.references.pictures), width):
+        if not len(self.references.pictures) or self.references.features.shape != (
+            len(self.references.pictures),
+            width,
+        ):
             raise ValueError("its reference pictures do not fit its manifest")
 
 

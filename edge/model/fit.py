@@ -7,7 +7,7 @@ import numpy as np
 
 from edge.frame import Array
 from edge.model.examples import Examples
-from edge.model.head import Head, softmax
+from edge.model.head import Head
 from edge.model.ridge import fit_ridge, spread
 
 _MAX_EARLY = 512
@@ -40,11 +40,19 @@ def fit_head(examples: Examples, layers: Sequence[int], classes: int) -> tuple[H
     return head, HeldOut(truth, chances.argmax(axis=1), chances.max(axis=1))
 
 
+def softmax(scores: Array) -> Array:
+    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
+    shares: Array = powers / powers.sum(axis=1, keepdims=True)
+    return shares
+
+
 def _calibrate(scores: Array, truth: Array) -> float:
     """The factor that makes scores the best logits. A set with no mistakes is taken to have had half of one."""
     classes, doubt = scores.shape[1], 1 / (len(truth) + 1)
     targets = np.eye(classes)[truth] * (1 - doubt) + doubt / classes
-    return float(min(np.geomspace(1, 100, 60), key=lambda factor: -(targets * np.log(softmax(factor * scores) + 1e-12)).sum()))
+    return float(
+        min(np.geomspace(1, 100, 60), key=lambda factor: -(targets * np.log(softmax(factor * scores) + 1e-12)).sum())
+    )
 
 
 def _whiten(early: Array, labels: Array, classes: int) -> tuple[Array, Array]:
@@ -52,9 +60,9 @@ def _whiten(early: Array, labels: Array, classes: int) -> tuple[Array, Array]:
     scale = spread(early)
     centres = np.array([early[labels == label].mean(axis=0) for label in range(classes)])
     scatter = (early - centres[labels]) / scale
-    variances, axes = np.linalg.eigh((scatter.T @ scatter).astype(float) / len(early))
-    whitening = axes / np.sqrt(variances + _SHRINKAGE) / scale[:, None]
-    return whitening, centres @ whitening
+    covariance = scatter.T @ scatter / len(early) + _SHRINKAGE * np.eye(len(scale))
+    whitening = np.tril(np.linalg.inv(np.linalg.cholesky(covariance))) / scale
+    return whitening, centres @ whitening.T
 
 
 def _radii(early: Array, examples: Examples, classes: int) -> Array:
@@ -64,8 +72,11 @@ def _radii(early: Array, examples: Examples, classes: int) -> Array:
     for fold in np.unique(folds):
         out = folds == fold
         whitening, centres = _whiten(early[~out], labels[~out], classes)
-        distances[out] = np.linalg.norm(early[out] @ whitening - centres[labels[out]], axis=1)
-    return _RADIUS_MARGIN * np.array([np.quantile(distances[labels == label], _QUANTILE) for label in range(classes)]) + 1e-3
+        distances[out] = np.linalg.norm(early[out] @ whitening.T - centres[labels[out]], axis=1)
+    return np.asarray(
+        _RADIUS_MARGIN * np.array([np.quantile(distances[labels == label], _QUANTILE) for label in range(classes)])
+        + 1e-3
+    )
 
 
 def _size_limits(examples: Examples, classes: int, uses_sizes: bool) -> Array:

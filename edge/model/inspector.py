@@ -10,10 +10,11 @@ import numpy as np
 from edge.backend import Backend, Network
 from edge.frame import Array, Frame
 from edge.model.file import ModelFile
-from edge.model.head import softmax
 from edge.outcome import Doubt, Part
 from edge.vision.features import Extractor
 from edge.vision.locate import Locating, Region, locate
+
+SAMPLE = Frame.of(np.pad(np.full((32, 32), 200, np.uint8), 32))  # any frame with a part in it
 
 
 class Inspector:
@@ -43,13 +44,8 @@ class Inspector:
             return []
         with self._lock:
             features = self.extract([(frame, region.crop) for region in regions])
-        sizes = log_sizes(regions)
-        with np.errstate(all="ignore"):
-            chances = softmax(self._head.scores(features, sizes))
-            best = chances.argmax(axis=1)
-            strangeness = self._head.strangeness(features, sizes, best)
-        rows = zip(regions, best.tolist(), chances.max(axis=1).tolist(), strangeness.tolist(), strict=True)
-        return [self._part(*row) for row in rows]
+        verdicts = self._head.judge(features, log_sizes(regions))
+        return [self._part(region, *verdict) for region, verdict in zip(regions, verdicts, strict=True)]
 
     def _part(self, region: Region, best: int, confidence: float, strangeness: float) -> Part:
         if math.isnan(confidence) or math.isnan(strangeness):

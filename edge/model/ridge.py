@@ -31,10 +31,14 @@ def fit_ridge(examples: Examples, layers: Sequence[int], classes: int) -> Fit:
 
 
 def _ensemble(members: Sequence["_Member"], with_sizes: bool, width: int) -> Fit:
-    held_out = np.array([member.held_out(member.penalty, with_sizes) if with_sizes else member.blind for member in members])
+    held_out = np.array(
+        [member.held_out(member.penalty, with_sizes) if with_sizes else member.blind for member in members]
+    )
     distances = np.array([members[0].distance(scores) for scores in held_out]) + 1e-9
     choices = [(distances.min() / distances) ** power for power in _SHARPNESS]
-    shares = min((choice / choice.sum() for choice in choices), key=lambda s: members[0].distance(np.tensordot(s, held_out, 1)))
+    shares = min(
+        (choice / choice.sum() for choice in choices), key=lambda s: members[0].distance(np.tensordot(s, held_out, 1))
+    )
     weights = np.zeros((width + 3, held_out.shape[2]))
     for member, share in zip(members, shares, strict=True):
         weights[np.r_[member.columns, width : width + 3]] += share * member.weights(with_sizes)

@@ -28,9 +28,9 @@ class Belt(Playback):
 
 def render(kind: str, random: np.random.Generator, noise: float = 4.0) -> Array:
     """One part on a dark green belt, under light that varies from picture to picture."""
-    y, x = np.ogrid[-1 : 1 : HEIGHT * 1j, -1 : 1 : WIDTH * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[-1 : 1 : HEIGHT * 1j, -1 : 1 : WIDTH * 1j]
     falloff = (1 - 0.1 * x * x - 0.1 * y * y).astype(np.float32)
-    scene = cv2.merge([falloff * level for level in (70, 84, 58)])
+    scene: Array = cv2.merge([falloff * level for level in (70, 84, 58)])
     colours, cover = _part(kind, random)
     left, top = random.integers(60, WIDTH - _PATCH - 60), random.integers(40, HEIGHT - _PATCH - 40)
     under = scene[top : top + _PATCH, left : left + _PATCH]
@@ -50,7 +50,11 @@ def _part(kind: str, random: np.random.Generator) -> tuple[Array, Array]:
     colour = np.array([120, 160, 215]) * random.uniform(0.9, 1.08) + random.uniform(-8, 8, 3)
     texture = 1 + 0.015 * _blotches(70, random)
     if kind == "stone":
-        radius, colour, texture = radius + 0.12 * np.abs(_blotches(6, random)), np.full(3, 170), 1 + 0.2 * _blotches(30, random)
+        radius, colour, texture = (
+            radius + 0.12 * np.abs(_blotches(6, random)),
+            np.full(3, 170),
+            1 + 0.2 * _blotches(30, random),
+        )
     light = 0.55 + 0.45 * np.sqrt(np.clip(1 - radius**2, 0, 1)) - 0.0008 * (x + y)
     marks = np.zeros((_PATCH, _PATCH), np.uint8)
     spot = _PATCH / 2 + random.uniform(-0.38, 0.38, 2) * length
@@ -68,4 +72,6 @@ def _part(kind: str, random: np.random.Generator) -> tuple[Array, Array]:
 
 
 def _blotches(cells: int, random: np.random.Generator) -> Array:
-    return cv2.resize(random.standard_normal((cells, cells), np.float32), (_PATCH, _PATCH), interpolation=cv2.INTER_CUBIC)
+    return cv2.resize(
+        random.standard_normal((cells, cells), np.float32), (_PATCH, _PATCH), interpolation=cv2.INTER_CUBIC
+    )

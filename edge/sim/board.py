@@ -7,6 +7,7 @@ from edge.controller import wire
 from edge.controller.channel import HEARTBEAT_NS, Channel, clock_us
 
 CAPACITY = 4096  # parts between the photo-eye and the gates, and messages not yet acknowledged
+_SETUP_SILENCE_NS = 5_000_000_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Board:
         self._fire, self._outputs = fire, outputs
         self._decoder = wire.Decoder()
         self._replies = b""
+        self._next_part = self._idle_at_ns = 0
         self._go_safe(wire.BOOTED)
 
     @property
@@ -61,9 +63,10 @@ class Board:
         for packet in self._decoder.feed(data):
             if isinstance(packet.message, wire.Hello):
                 self._greet(packet.message, now_ns)
-            elif self._channel and not isinstance(packet.message, wire.SESSIONLESS):
-                if self._channel.accept(packet, now_ns):
-                    self._act(packet.message, now_ns)
+            elif isinstance(packet.message, wire.SESSIONLESS):
+                continue
+            elif self._channel and self._channel.accept(packet, now_ns):
+                self._act(packet.message, now_ns)
 
     def transmit(self, now_ns: int) -> bytes:
         """Fire the gates that are due, and return the bytes that are."""
@@ -82,8 +85,8 @@ class Board:
         self._start: wire.Start | None = None
         self._gates: dict[int, wire.Gate] = {}
         self._parts: dict[int, _Passing] = {}
-        self._passed: int | None = None  # parts detected since STOP
-        self._next_part = 0
+        self._passed: int | None = None  # parts detected since Stop
+        self._silence_ns = _SETUP_SILENCE_NS
 
     def _greet(self, hello: wire.Hello, now_ns: int) -> None:
         if not self._channel or self._channel.session != hello.session:
@@ -99,6 +102,7 @@ class Board:
                 self._gates[message.outlet] = message
             case wire.Start():
                 self._start, self._next_part = message, message.first_part
+                self._silence_ns = message.silence_ms * 1_000_000
                 # Whatever already lies between the photo-eye and the gate has not been inspected.
                 if gate := self._gates.get(message.failsafe_outlet):
                     self._fire(Pulse(None, gate.outlet, now_ns, 1000 * (gate.after_us + gate.pulse_us)))
@@ -109,10 +113,10 @@ class Board:
 
     def _advance(self, now_ns: int) -> None:
         channel, start = self._channel, self._start
-        if not channel or not start:
-            return
-        if now_ns - channel.heard_at_ns > start.silence_ms * 1_000_000:
+        if channel and now_ns - channel.heard_at_ns > self._silence_ns:
             self._go_safe(wire.HOST_SILENT)
+            return
+        if not channel or not start:
             return
         for part, passing in list(self._parts.items()):
             age_us = (now_ns - passing.detected_at_ns) // 1000

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from edge.frame import Array, Box, Frame, Layout
-from edge.jit import kernel
+from edge.jit import inlined, kernel
 from edge.settings import Settings
 
 # Shadows and uneven light change brightness far more than colour, so brightness counts for less.
@@ -53,7 +53,9 @@ def locate(frame: Frame, settings: Locating) -> list[Region]:
     grid = _sample(frame.pixels.reshape(height, -1), int(frame.layout), step, rows, columns)
     contrast, noise = _contrast(grid, *_rim(rows, columns))
     floor = max(_MIN_CONTRAST, 4 * noise)
-    blobs = _blobs(contrast, max(floor, 0.6 * _otsu(contrast)), max(3, settings.min_area * rows * columns))
+    xs, ys, starts = _connect(contrast, max(floor, 0.6 * _otsu(contrast)))
+    largest_first = (starts[:-1] - starts[1:]).argsort(kind="stable")
+    blobs = _blobs(xs, ys, starts, largest_first, max(3.0, settings.min_area * rows * columns))
     regions = []
     for area, left, top, right, bottom, radius, long_axis, short_axis in blobs.tolist():
         x, y = (left + right) * step / 2, (top + bottom) * step / 2
@@ -77,29 +79,39 @@ def _sample(lines: Array, layout: int, step: int, rows: int, columns: int) -> Ar
     """Brightness and two colour differences, from the 2x2 pixels at the middle of each cell."""
     grid = np.empty((3, rows, columns), np.float32)
     middle = step // 2 - 1
+    reds, greens, blues = np.empty(columns, np.int32), np.empty(columns, np.int32), np.empty(columns, np.int32)
     for row in range(rows):
         y = row * step + middle
-        upper, lower = lines[y], lines[y + 1]
+        if layout >= Layout.RGGB.value:
+            down = ((layout >> 1) ^ y) & 1
+            with_red, with_blue = lines[y + down], lines[y + 1 - down]
+            for column in range(columns):
+                x = column * step + middle
+                red_x, blue_x = x + ((layout ^ x) & 1), x + 1 - ((layout ^ x) & 1)
+                reds[column], blues[column] = 4 * with_red[red_x], 4 * with_blue[blue_x]
+                greens[column] = 2 * (with_red[blue_x] + with_blue[red_x])
+        elif layout == Layout.MONO.value:
+            _add_squares(lines[y], lines[y + 1], middle, step, 1, reds)
+            for column in range(columns):
+                greens[column] = blues[column] = reds[column]
+        else:
+            red_at = 0 if layout == Layout.RGB.value else 2
+            for sums, offset in ((reds, red_at), (greens, 1), (blues, 2 - red_at)):
+                _add_squares(lines[y], lines[y + 1], 3 * middle + offset, 3 * step, 3, sums)
         for column in range(columns):
-            x = column * step + middle
-            if layout == Layout.MONO.value:
-                red = green = blue = np.int64(upper[x]) + upper[x + 1] + lower[x] + lower[x + 1]
-            elif layout >= Layout.RGGB.value:
-                across, down = (layout ^ x) & 1, ((layout >> 1) ^ y) & 1
-                reds, blues = lines[y + down], lines[y + 1 - down]
-                red, blue = 4 * np.int64(reds[x + across]), 4 * np.int64(blues[x + 1 - across])
-                green = 2 * (np.int64(reds[x + 1 - across]) + blues[x + across])
-            else:
-                at = 3 * x
-                blue = np.int64(upper[at]) + upper[at + 3] + lower[at] + lower[at + 3]
-                green = np.int64(upper[at + 1]) + upper[at + 4] + lower[at + 1] + lower[at + 4]
-                red = np.int64(upper[at + 2]) + upper[at + 5] + lower[at + 2] + lower[at + 5]
-                if layout == Layout.RGB.value:
-                    red, blue = blue, red
-            grid[0, row, column] = (red + green + blue) * (_BRIGHTNESS_WEIGHT / 12)
-            grid[1, row, column] = (red - blue) * (1 / 4 / 2**0.5)
-            grid[2, row, column] = (red - 2 * green + blue) * (1 / 4 / 6**0.5)
+            red, green, blue = np.float32(reds[column]), np.float32(greens[column]), np.float32(blues[column])
+            grid[0, row, column] = (red + green + blue) * np.float32(_BRIGHTNESS_WEIGHT / 12)
+            grid[1, row, column] = (red - blue) * np.float32(1 / 4 / 2**0.5)
+            grid[2, row, column] = (red - green + blue - green) * np.float32(1 / 4 / 6**0.5)
     return grid
+
+
+@inlined
+def _add_squares(upper: Array, lower: Array, first: int, stride: int, beside: int, sums: Array) -> None:
+    for column in range(len(sums)):
+        # Unsigned, so that no test for a negative index is compiled in.
+        left, right = np.uint64(first + column * stride), np.uint64(first + column * stride + beside)
+        sums[column] = upper[left] + upper[right] + lower[left] + lower[right]
 
 
 @lru_cache(maxsize=64)
@@ -117,29 +129,35 @@ def _rim(rows: int, columns: int) -> tuple[Array, Array, Array]:
 def _contrast(grid: Array, cells: Array, terms: Array, fit: Array) -> tuple[Array, float]:
     """Each cell's distance in colour from the background, and the distance that is usual on the rim."""
     _, rows, columns = grid.shape
-    squares = np.zeros((rows, columns), np.float32)
-    noise = 0.0
-    for plane in grid:
-        (c, cu, cv, cuu, cuv, cvv), spread = _fit_rim(plane.ravel(), cells, terms, fit)
+    contrast, us = np.empty((rows, columns), np.float32), np.empty(columns, np.float32)
+    for column in range(columns):
+        us[column] = column / columns - 0.5
+    weights, noise = np.empty((3, 6), np.float32), 0.0
+    for plane in range(3):
+        spread = _fit_rim(grid[plane].reshape(-1), cells, terms, fit, weights[plane])
         noise += spread * spread
-        for row in range(rows):
-            v = np.float32(row / rows - 0.5)
-            level, slope = c + v * (cv + v * cvv), cu + v * cuv
+    for row in range(rows):
+        v, line = np.float32(row / rows - 0.5), contrast[row]
+        line[:] = 0
+        for plane in range(3):
+            w, values = weights[plane], grid[plane, row]
+            level, slope, curve = w[0] + v * (w[2] + v * w[5]), w[1] + v * w[4], w[3]
             for column in range(columns):
-                u = np.float32(column) * np.float32(1 / columns) - np.float32(0.5)
-                squares[row, column] += (plane[row, column] - level - u * (slope + u * cuu)) ** 2
-    return np.sqrt(squares), math.sqrt(noise)
+                miss = values[column] - level - us[column] * (slope + us[column] * curve)
+                line[column] += miss * miss
+        for column in range(columns):
+            line[column] = math.sqrt(line[column])
+    return contrast, math.sqrt(noise)
 
 
-@kernel
-def _fit_rim(plane: Array, cells: Array, terms: Array, fit: Array) -> tuple[Array, float]:
-    """A quadratic through the rim. Cells that a part covers are replaced by the fit so far."""
+@inlined
+def _fit_rim(plane: Array, cells: Array, terms: Array, fit: Array, weights: Array) -> float:
+    """A quadratic's weights, and the rim's spread about it. Cells that a part covers are replaced by the fit so far."""
     count = len(cells)
     values, smooth, misses = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
     for cell in range(count):
         values[cell] = plane[cells[cell]]
     smooth[:] = _median(values)
-    weights = np.zeros(6, np.float32)
     spread = 0.0
     for _ in range(4):
         for cell in range(count):
@@ -156,10 +174,10 @@ def _fit_rim(plane: Array, cells: Array, terms: Array, fit: Array) -> tuple[Arra
         for term in range(6):
             for cell in range(count):
                 smooth[cell] += weights[term] * terms[term, cell]
-    return weights, spread
+    return spread
 
 
-@kernel
+@inlined
 def _median(values: Array) -> float:
     """To an eighth of a grey level, by bisection: counting is quicker than sorting."""
     low, high = -256.0, 256.0
@@ -176,8 +194,9 @@ def _median(values: Array) -> float:
 def _otsu(contrast: Array) -> float:
     """The contrast halfway between the background's and the parts', where they are best told apart."""
     counts = np.zeros(256, np.int64)
-    for value in contrast[::2, ::2].flat:
-        counts[min(int(value), 255)] += 1
+    for row in range(0, contrast.shape[0], 2):
+        for column in range(0, contrast.shape[1], 2):
+            counts[min(int(contrast[row, column]), 255)] += 1
     count = total = 0
     for level in range(256):
         count += counts[level]
@@ -196,15 +215,16 @@ def _otsu(contrast: Array) -> float:
 
 
 @kernel
-def _blobs(contrast: Array, threshold: float, min_cells: float) -> Array:
+def _blobs(xs: Array, ys: Array, starts: Array, largest_first: Array, min_cells: float) -> Array:
     """A row a part, largest first: area, left, top, right, bottom, radius, length and width, in cells."""
-    xs, ys, starts = _connect(contrast, threshold)
     blobs = np.zeros((len(starts), 8))
     owners = np.full(len(starts) - 1, -1)
     count = 0
-    for piece in _largest_first(starts):
+    for piece in largest_first:
         x, y = xs[starts[piece] : starts[piece + 1]], ys[starts[piece] : starts[piece + 1]]
-        left, top, right, bottom = x.min(), y.min(), x.max() + 1, y.max() + 1
+        left, top, right, bottom = x[0], y[0], 0, 0
+        for cell in range(len(x)):
+            left, right, bottom = min(left, x[cell]), max(right, x[cell] + 1), max(bottom, y[cell] + 1)
         for index in range(count):
             # A much smaller piece in or against a part's box is a chip, a stem or a spill of that part.
             blob = blobs[index]
@@ -262,12 +282,7 @@ def _connect(contrast: Array, threshold: float) -> tuple[Array, Array, Array]:
     return xs, ys, starts[: pieces + 1]
 
 
-@kernel
-def _largest_first(starts: Array) -> Array:
-    return np.argsort(starts[:-1] - starts[1:], kind="mergesort")
-
-
-@kernel
+@inlined
 def _axes(xs: Array, ys: Array) -> tuple[float, float]:
     """The length and width of the ellipse with the same second moments."""
     x = y = xx = xy = yy = 0.0

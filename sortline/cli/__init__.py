@@ -12,12 +12,23 @@ from edge.errors import LineFaultError, SortlineError
 from sortline.cli import classify, demo, denoise, evaluate, export, log, run, train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (demo.demo, train.train, evaluate.evaluate, classify.classify, export.export, run.run, log.log, denoise.denoise):
+for command in (
+    demo.demo,
+    train.train,
+    evaluate.evaluate,
+    classify.classify,
+    export.export,
+    run.run,
+    log.log,
+    denoise.denoise,
+):
     app.command("eval" if command is evaluate.evaluate else None)(command)
 
 
 @app.callback(invoke_without_command=True)
-def _top(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+def _top(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
     """Open inline inspection: camera, GPU, verdict, gate."""
     if context.invoked_subcommand is None:
         print(f"sortline {sortline.__version__}" if version else context.get_help())

@@ -34,7 +34,13 @@ def classify(
             unreadable.append(error)
             report(row | {"reason": "unreadable", "box": None}, f"{path}: unreadable", as_json)
             continue
-        row |= {"label": part.label, "confidence": part.confidence, "unknown": part.unknown, "reason": part.reason, "box": part.box}
+        row |= {
+            "label": part.label,
+            "confidence": part.confidence,
+            "unknown": part.unknown,
+            "reason": part.reason,
+            "box": part.box,
+        }
         verdict = f"unknown ({part.reason})" if part.unknown else f"{part.label} {part.confidence:.2f}"
         report(row, f"{path}: {verdict}", as_json)
     if unreadable:

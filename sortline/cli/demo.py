@@ -25,8 +25,14 @@ def demo(
                 "model": MODEL,
                 "records": records,
                 "camera": {"source": "rendered", "fps": 25},
-                "rule": [{"label": "good", "outlet": 1}, {"label": "crack", "outlet": 2}, {"label": "dirty", "outlet": 3}],
+                "rule": [
+                    {"label": "good", "outlet": 1},
+                    {"label": "crack", "outlet": 2},
+                    {"label": "dirty", "outlet": 3},
+                ],
             }
         )
-        typer.echo("Rendered eggs: good ones go to outlet 1, cracked to 2, dirty to 3, and anything else to 0.", err=True)
+        typer.echo(
+            "Rendered eggs: good ones go to outlet 1, cracked to 2, dirty to 3, and anything else to 0.", err=True
+        )
         run_station(station, backend, parts, as_json, Belt(seed=1))

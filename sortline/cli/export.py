@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 def export(
     model: Model,
-    precision: Annotated[Literal["auto", "fp16", "fp32"], typer.Option(help="auto takes fp32 only if fp16 fails the check.")] = "auto",
+    precision: Annotated[
+        Literal["auto", "fp16", "fp32"], typer.Option(help="auto takes fp32 only if fp16 fails the check.")
+    ] = "auto",
     as_json: Json = False,
 ) -> None:
     """Build, check and cache the TensorRT engine for this GPU."""
@@ -21,5 +23,9 @@ def export(
     file, gpu = ModelFile.read(model), cast("CudaBackend", open_backend("cuda"))
     built = engine.export(file, gpu, None if precision == "auto" else precision)
     result = {"precision": built.precision, "max_error": built.max_error, "gpu": gpu.gpu, "engine": str(built.path)}
-    text = f"Built {built.path} for {gpu.gpu}, in {built.precision}. Its features are within {built.max_error:.2%} of the model's."
-    report(result | {"fp16_refused": built.refusal}, f"Not fp16: {built.refusal}.\n{text}" if built.refusal else text, as_json)
+    text = f"Built {built.path} in {built.precision}. Its features are within {built.max_error:.2%} of the model's."
+    report(
+        result | {"fp16_refused": built.refusal},
+        f"Not fp16: {built.refusal}.\n{text}" if built.refusal else text,
+        as_json,
+    )

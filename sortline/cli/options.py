@@ -11,7 +11,9 @@ StationFile = Annotated[Path, typer.Argument(help="A station's .toml file.")]
 Data = Annotated[Path, typer.Argument(help="A folder that holds a folder of pictures for each class.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Backend = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute.")]
-Bits = Annotated[int | None, typer.Option(min=9, max=16, help="How many bits of a 16-bit picture are used, such as 12.")]
+Bits = Annotated[
+    int | None, typer.Option(min=9, max=16, help="How many bits of a 16-bit picture are used, such as 12.")
+]
 
 
 def report(result: dict[str, Any], text: str, as_json: bool) -> None:

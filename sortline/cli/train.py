@@ -39,7 +39,9 @@ def train(
     found = survey(dataset, bits, locating=locate)
     if denoise == "none":
         found = replace(found, preprocessing=found.preprocessing.model_copy(update={"denoising": None}))
-    how = "Each part is found and cropped." if found.preprocessing.locating else "The whole picture is taken as the part."
+    how = (
+        "Each part is found and cropped." if found.preprocessing.locating else "The whole picture is taken as the part."
+    )
     progress.say(f"{len(dataset.labelled())} pictures of {', '.join(dataset.classes)} in {dataset.folder}. {how}")
 
     from train.model import make_model
@@ -49,11 +51,18 @@ def train(
     model = make_model(trained, dataset, found, seed, progress)
     model.write(output)
 
-    result = {"model": str(output), "recipe": recipe, "classes": dataset.classes, "located": bool(found.preprocessing.locating)}
+    result = {
+        "model": str(output),
+        "recipe": recipe,
+        "classes": dataset.classes,
+        "located": bool(found.preprocessing.locating),
+    }
     scores = dict(model.manifest.scores)
     lines = [f"On held-out blocks of the training pictures: {describe_score(scores['held_out'])}"]
     if len(dataset.classes) == 1:
-        scores = {"note": f"With one class, a part is {dataset.classes[0]} or unknown. The miss rate is unmeasured: no bad part was shown."}
+        scores = {
+            "note": f"A part is {dataset.classes[0]} or unknown. The miss rate is unmeasured: no bad part was shown."
+        }
         lines = [scores["note"]]
     if validation := find_splits(data).get("val"):
         scores["val"] = evaluate(load(output, "cpu"), read_dataset(validation, "test"), bits, progress)

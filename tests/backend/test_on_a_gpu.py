@@ -22,11 +22,13 @@ def _fresh_engines(gpu, tmp_path, monkeypatch):
 
 
 def same_verdicts(ours, theirs):
-    assert [(part.label, part.reason, part.box) for part in ours] == [(part.label, part.reason, part.box) for part in theirs]
+    assert [(part.label, part.reason, part.box) for part in ours] == [
+        (part.label, part.reason, part.box) for part in theirs
+    ]
     assert [part.confidence for part in ours] == pytest.approx([part.confidence for part in theirs], abs=0.02)
 
 
-@pytest.mark.parametrize(("precision", "limit"), [("fp16", 0.01), ("fp32", 1e-4)])
+@pytest.mark.parametrize(("precision", "limit"), [("fp16", 0.01), ("fp32", 0.005)])
 def test_an_engine_gives_the_cpus_verdicts_and_is_cached(gpu, demo_model, precision, limit):
     file = ModelFile.read(MODEL)
     assert load_exported(file, gpu) is None

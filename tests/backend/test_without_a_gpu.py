@@ -34,7 +34,9 @@ def test_nvcc_compiles_every_kernel_for_orin(module):
 def test_every_kernel_has_a_grid_and_a_cpu_twin():
     names = [(module, name) for module in MODULES for name in kernel_names(module)]
     assert sorted(name for _, name in names) == sorted(GRIDS)
-    assert all(hasattr(importlib.import_module(f"edge.backend.cpu.{module}"), name) for module, name in names if name != "push")
+    assert all(
+        hasattr(importlib.import_module(f"edge.backend.cpu.{module}"), name) for module, name in names if name != "push"
+    )
 
 
 @pytest.mark.usefixtures("tensorrt")
@@ -54,7 +56,10 @@ def test_cuda_says_what_is_missing_and_auto_says_why_it_took_the_cpu(monkeypatch
     monkeypatch.delitem(sys.modules, "edge.backend.cuda.device", raising=False)
     with pytest.raises(sortline.SortlineError, match=r"cannot use cuda: (PyCUDA|cuda-bindings) is missing; .*\[cuda\]"):
         open_backend.__wrapped__("cuda")
-    assert open_backend.__wrapped__("auto").description in ("cpu, because PyCUDA is missing", "cpu, because cuda-bindings is missing")
+    assert open_backend.__wrapped__("auto").description in (
+        "cpu, because PyCUDA is missing",
+        "cpu, because cuda-bindings is missing",
+    )
 
 
 def test_onnx_runtime_neither_reports_nor_spins(tmp_path):

@@ -54,7 +54,9 @@ def test_every_layout_finds_the_same_part(layout):
 def test_finds_every_part_of_a_full_frame_largest_first():
     image = belt(shape=(1080, 1440))
     for index in range(300):
-        cv2.circle(image, (50 + index % 20 * 70, 50 + index // 20 * 70), 30 if index == 7 else 21, (40, 120, 220), cv2.FILLED)
+        cv2.circle(
+            image, (50 + index % 20 * 70, 50 + index // 20 * 70), 30 if index == 7 else 21, (40, 120, 220), cv2.FILLED
+        )
     regions = find(image)
     assert len(regions) == 300
     assert regions[0].box.x == pytest.approx(510, abs=12)

@@ -46,16 +46,26 @@ def test_red_stays_red(backend, layout, corner):
 
 
 @settings(max_examples=25)
-@given(st.sampled_from(Layout), st.floats(-10, 60), st.floats(-10, 40), st.floats(12, 150), st.sampled_from(["RGB", "grey"]))
+@given(
+    st.sampled_from(Layout),
+    st.floats(-10, 60),
+    st.floats(-10, 40),
+    st.floats(12, 150),
+    st.sampled_from(["RGB", "grey"]),
+)
 def test_agrees_with_the_cpu_on_any_crop(backend, layout, x, y, side, channels):
     cuts = [(in_layout(speckle(61, 83), layout), Box(x, y, side, side))]
     preprocessing = PLAIN.model_copy(update={"channels": channels})
-    np.testing.assert_allclose(prepare(backend, cuts, preprocessing), prepare(CpuBackend(), cuts, preprocessing), atol=0.02)
+    np.testing.assert_allclose(
+        prepare(backend, cuts, preprocessing), prepare(CpuBackend(), cuts, preprocessing), atol=0.02
+    )
 
 
 def test_a_part_is_the_same_alone_and_in_a_padded_batch(backend):
     preprocessing = Preprocessing(side=64)
-    frames = [in_layout(egg("crack", seed), layout) for seed, layout in enumerate([Layout.BGR, Layout.RGGB, Layout.MONO])]
+    frames = [
+        in_layout(egg("crack", seed), layout) for seed, layout in enumerate([Layout.BGR, Layout.RGGB, Layout.MONO])
+    ]
     cuts = [(frame, preprocessing.regions(frame)[0].crop) for frame in frames]
     together = prepare(backend, cuts, preprocessing, batch=4)
     for cut, pixels in zip(cuts, together, strict=False):

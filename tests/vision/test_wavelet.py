@@ -23,7 +23,9 @@ def reference(image, wavelet, levels, sigma):
         return image
     low, details = pywt.dwt2(image.astype(float), wavelet, "symmetric")
     energies = [cv2.blur(band * band, (7, 7), borderType=cv2.BORDER_REPLICATE) for band in details]
-    shrunk = [band * np.maximum(1 - sigma**2 / (energy + 1e-30), 0) for band, energy in zip(details, energies, strict=True)]
+    shrunk = [
+        band * np.maximum(1 - sigma**2 / (energy + 1e-30), 0) for band, energy in zip(details, energies, strict=True)
+    ]
     whole = pywt.idwt2((reference(low, wavelet, levels - 1, sigma), shrunk), wavelet, "symmetric")
     return whole[: image.shape[0], : image.shape[1]]
 

@@ -10,7 +10,7 @@ import numpy as np
 from edge.backend import Buffer
 from edge.backend.cpu.colour import Floats
 from edge.frame import Array, Layout
-from edge.jit import kernel
+from edge.jit import inlined, kernel
 
 TABLE_START = 16
 WINDOW = np.dtype(
@@ -69,7 +69,7 @@ def _resize(
                 part[plane, row, column] = red * rgb[0, column] + green * rgb[1, column] + blue * rgb[2, column]
 
 
-@kernel
+@inlined
 def _overlaps(start: float, length: float, side: int, limit: int, stride: int) -> tuple[Array, Array]:
     """The source pixels under each new pixel, and their shares. Enlarging, this is linear interpolation."""
     scale = length / side

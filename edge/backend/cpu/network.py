@@ -24,6 +24,9 @@ class OnnxNetwork:
             raise SortlineError(f"ONNX Runtime cannot load the network ({error}); train the model again") from error
 
     def bind(self, images: Buffer, features: Buffer) -> Work:
+        shapes = [tensor.shape[1:] for tensor in (*self.session.get_inputs(), *self.session.get_outputs())]
+        if shapes[0] != list(images.shape[1:]) or (isinstance(shapes[1][0], int) and shapes[1][0] != features.shape[1]):
+            raise SortlineError("the network does not fit the model's manifest; copy or train the model again")
         binding = self.session.io_binding()
         binding.bind_input("images", "cpu", 0, np.float32, images.shape, images.ctypes.data)
         binding.bind_output("features", "cpu", 0, np.float32, features.shape, features.ctypes.data)

@@ -10,7 +10,7 @@ import numpy as np
 from edge.backend import Buffer
 from edge.backend.cpu.colour import Floats
 from edge.frame import Array
-from edge.jit import kernel
+from edge.jit import inlined, kernel
 
 NEIGHBOURHOOD = 7  # the side of the square in which the local signal is measured
 NOISE_GRID = 64  # the noise is estimated from at most this many rows and columns of a band
@@ -131,7 +131,7 @@ def synthesise(low: Buffer, details: Buffer, lo: Floats, hi: Floats, planes: Buf
                     line[width - 1] += lo[tap] * smooth[at] + hi[tap] * sharp[at]
 
 
-@kernel
+@inlined
 def _halve(line: Array, lo: Floats, hi: Floats, low: Array, high: Array) -> None:
     for column in range(len(low)):
         a = d = np.float32(0)
@@ -141,7 +141,7 @@ def _halve(line: Array, lo: Floats, hi: Floats, low: Array, high: Array) -> None
         low[column], high[column] = a, d
 
 
-@kernel
+@inlined
 def _merge(low: Array, high: Array, lo: Floats, hi: Floats, y: int, line: Array) -> None:
     """Row `y` of what two bands make when they are joined down the columns."""
     half = len(lo) // 2
@@ -155,7 +155,7 @@ def _merge(low: Array, high: Array, lo: Floats, hi: Floats, y: int, line: Array)
         line[column] = total
 
 
-@kernel
+@inlined
 def _reflect(index: int, length: int) -> int:
     while not 0 <= index < length:
         index = -1 - index if index < 0 else 2 * length - 1 - index

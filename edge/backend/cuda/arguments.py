@@ -20,7 +20,7 @@ def pack(arguments: tuple[Any, ...]) -> bytes:
             layout += f"i{MAX_FLOATS}f"
             values += [len(argument), *argument, *[0] * (MAX_FLOATS - len(argument))]
         else:
-            *leading, height, width = 1, *argument.shape
+            *leading, height, width = [1, *argument.shape]
             # Pinned host memory has the same address on the device.
             address = argument.ctypes.data if isinstance(argument, np.ndarray) else argument.ptr
             layout += "Q4i"

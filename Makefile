@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test bench
+
+demo: .venv/.line
+	$(BIN)/sortline demo
+
+test: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q
+
+# make bench MODEL=eggs.sortline PICTURES=eggs/test/good [BACKEND=cuda]
+bench: .venv/.line .peers/.ready
+	$(BIN)/python -m benchmarks.speed $(MODEL) $(PICTURES) --backend $(or $(BACKEND),cpu) --peers .peers/bin/python
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.line: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+.peers/.ready: benchmarks/peers.txt
+	$(PYTHON) -m venv .peers
+	.peers/bin/pip install -q -r $<
+	touch $@

@@ -1,0 +1,101 @@
+"""Time sortline beside its peers, and print a table: `python -m benchmarks.speed MODEL PICTURES`."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import typer
+
+import sortline
+from benchmarks.frames import make_frames
+from benchmarks.timing import measure
+from edge.backend.choice import open_backend
+from edge.frame import Array
+from edge.vision.wavelet import WaveletDenoiser, WaveletSettings
+
+Times = dict[str, float]
+Row = tuple[str, Times, dict[str, Times]]
+
+
+@dataclass(frozen=True)
+class Bench:
+    model: Path
+    pictures: Path
+    backend: Any
+    peers: Path | None
+
+    def peer(self, name: str, inputs: list[Array]) -> dict[str, Times]:
+        if not self.peers:
+            return {}
+        with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+            np.save(file.name, np.stack(inputs))
+            command = [self.peers, "-m", "benchmarks.peers", name, self.backend, file.name, self.model.absolute()]
+            return {name: json.loads(subprocess.check_output(command).splitlines()[-1])}
+
+
+def inspecting(bench: Bench) -> Iterator[Row]:
+    model = sortline.load(bench.model, bench.backend)
+    frames = make_frames(bench.pictures)
+    peers = bench.peer("ultralytics", frames) | bench.peer("assembled", frames)
+    yield "`inspect`, 1440x1080 colour", measure(model.inspect, frames, 4), peers
+    yield "The same, 10 parts a second", measure(model.inspect, frames, 4, pause_s=0.1), {}
+    yield "The same, grey", measure(model.inspect, [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in frames]), {}
+    for size, count in (((640, 480), 16), ((5472, 3648), 3)):
+        frames = make_frames(bench.pictures, size, count=count)
+        yield f"`inspect`, {size[0]}x{size[1]} colour", measure(model.inspect, frames), bench.peer("assembled", frames)
+    for parts in (8, 32, 64):
+        frames = make_frames(bench.pictures, parts=parts, count=8)
+        assert all(len(model.inspect(frame)) == parts for frame in frames)
+        yield f"`inspect`, {parts} parts a frame", measure(model.inspect, frames), bench.peer("assembled", frames)
+
+
+def running(bench: Bench) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        for index, frame in enumerate(make_frames(bench.pictures)):
+            cv2.imwrite(f"{folder}/{index}.bmp", frame)
+            for copy in range(24):
+                Path(folder, f"copy{copy}-{index}.bmp").symlink_to(f"{index}.bmp")
+        station = Path(folder, "station.toml")
+        station.write_text(
+            f'model = "{bench.model.absolute()}"\n[[camera]]\nsource = "."\nfps = 50\n[[rule]]\noutlet = 1\n'
+        )
+        command = [sys.executable, "-m", "sortline", "run", str(station), "--backend", bench.backend, "--json"]
+        summary = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+    yield "`run`, frame received to signal written, 50 a second", summary["latency_ms"], {}
+
+
+def denoising(bench: Bench) -> Iterator[Row]:
+    images = [
+        cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY).astype(np.float32) for frame in make_frames(bench.pictures, count=4)
+    ]
+    backend = open_backend(bench.backend)
+    planes = backend.empty((1, *images[0].shape))
+    backend.write(planes, images[0])
+    resident = backend.record(WaveletDenoiser(backend, planes, WaveletSettings(wavelet="db2", levels=3)))
+    peers = bench.peer("wavelet", images)
+    yield "Wavelet, 1440x1080 grey, db2, 3 levels, resident", measure(lambda _: resident(), images), peers
+    through_api = measure(lambda image: sortline.denoise(image, wavelet="db2", levels=3, backend=bench.backend), images)
+    yield "The same through `denoise`", through_api, peers if bench.backend == "cpu" else {}
+
+
+def main(model: Path, pictures: Path, backend: str = "cpu", peers: Path | None = None, only: str = "") -> None:
+    """PICTURES holds single parts that MODEL knows. --peers is the Python of the peers' environment."""
+    print("| Work | p50, ms | p99, ms | Peers' p50, ms |\n|---|---|---|---|")
+    for group in (inspecting, running, denoising):
+        if not only or group.__name__ in only.split(","):
+            for work, ours, theirs in group(Bench(model, pictures, backend, peers)):
+                beside = "; ".join(
+                    f"{name} {times['p50']:.3g} ({times['p50'] / ours['p50']:.1f}x)" for name, times in theirs.items()
+                )
+                print(f"| {work} | {ours['p50']:.3g} | {ours['p99']:.3g} | {beside} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,64 @@
+import pytest
+
+from edge.errors import SortlineError
+from edge.station import read_station
+
+CAMERA = '[[camera]]\nsource = "eggs"\n'
+CLEAN = f'model = "m.sortline"\n{CAMERA}[[rule]]\nlabel = "1"\noutlet = 1\n'
+REAL = f'{CAMERA}[controller]\nport = "/dev/ttyACM0"\n[[rule]]\noutlet = 1\n'
+
+
+def read(folder, text):
+    (folder / "station.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_station(folder / "station.toml")
+
+
+def test_paths_are_relative_to_the_file(tmp_path):
+    station = read(tmp_path, CLEAN)
+    assert (station.model, station.records) == (tmp_path / "m.sortline", tmp_path / "records")
+    assert station.camera[0].source == str(tmp_path / "eggs")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("[[camera]]", "[camera]"),
+        CLEAN.replace('"1"', "1"),
+        CLEAN.replace('"1"', '["1"]'),
+        CLEAN.replace("outlet = 1", 'outlet = "1"'),
+        CLEAN + '[controller]\nprotocol = "Sortline"\n',
+    ],
+)
+def test_a_file_as_people_type_it_reads_like_a_clean_one(tmp_path, text):
+    assert read(tmp_path, text).model_dump() == read(tmp_path, CLEAN).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (CLEAN.replace("outlet", "outlte"), "rule 1: unknown key 'outlte'; did you mean 'outlet'"),
+        (CLEAN.replace("[[rule]]", "[[rules]]"), "did you mean 'rule'"),
+        (CLEAN.replace("outlet = 1", ""), "rule 1, outlet: is missing"),
+        (CLEAN.replace("outlet = 1", "outlet = true"), "should be a number"),
+        (CLEAN + "min_confidence = 90", "min_confidence"),
+        (CLEAN + "min_confidence = nan", "min_confidence"),
+        (CLEAN.replace('"eggs"', "eggs"), "line 3"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        ("", "camera: is missing"),
+        pytest.param("a = " + "[" * 5000, "not valid TOML", id="nested"),
+        pytest.param("#" * 2**21, "over 1 MB", id="huge"),
+        (CAMERA + "exposure_us = 100", "only for a Basler camera"),
+        (CAMERA + "[line]\nfailsafe_outlet = 1", "can_stop_belt"),
+        ('[[camera]]\nsource = "pylon:4001"\n[controller]\nprotocol = "text"', "announces no parts"),
+        ('[[camera]]\nsource = "station.toml"', 'trigger = "sensor"'),
+        (CAMERA + '[controller]\ntemplate = "{outlet}"', 'protocol = "text"'),
+        (REAL, "outlet 1 has no gate"),
+        (REAL + "[[gate]]\noutlet = 1\ndistance_mm = 20", "speed_mm_s"),
+        (REAL + "[[gate]]\noutlet = 1\ndistance_mm = 20\ndelay_ms = 30\n[line]\nspeed_mm_s = 1000", "-10 ms"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, complaint):
+    with pytest.raises(SortlineError, match=complaint):
+        read(tmp_path, text)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from edge.model.examples import Examples
+from edge.model.fit import fit_head
+
+LAYERS = [12, 20]
+
+
+def examples(labels, apart, sizes=None, seed=0):
+    """Only the first layer tells the classes apart."""
+    random = np.random.default_rng(seed)
+    features = random.normal(size=(len(labels), sum(LAYERS))).astype(np.float32)
+    features[:, 0] += apart * labels
+    sizes = random.normal(0, 0.02, (len(labels), 2)) + (0 if sizes is None else sizes[labels])
+    return Examples(features, sizes.astype(np.float32), labels, np.arange(len(labels)))
+
+
+def judge(head, given):
+    return np.array(head.judge(given.features, given.sizes)).T
+
+
+def test_confidence_is_calibrated_and_few_familiar_parts_are_unknown():
+    head, _ = fit_head(examples(np.repeat([0, 1], 500), 2), LAYERS, 2)
+    fresh = examples(np.repeat([0, 1], 2000), 2, seed=1)
+    best, confidence, strangeness = judge(head, fresh)
+    assert (best == fresh.classes).mean() == pytest.approx(0.84, abs=0.02)
+    assert confidence.mean() == pytest.approx((best == fresh.classes).mean(), abs=0.03)
+    assert (strangeness > 1).mean() < 0.01
+    fresh.features[:, 3] += 10
+    assert (judge(head, fresh)[2] > 1).all()
+
+
+def test_a_rare_class_is_not_given_up():
+    head, _ = fit_head(examples(np.repeat([0, 1], [900, 40]), 3), LAYERS, 2)
+    assert judge(head, examples(np.ones(500, int), 3, seed=1))[0].mean() > 0.8
+
+
+def test_size_alone_tells_classes_apart_and_a_size_never_taught_is_unknown():
+    sizes, labels = np.array([[-1.0, -2], [-0.8, -2], [-0.3, -2]]), np.repeat([0, 1], 50)
+    head, held_out = fit_head(examples(labels, 0, sizes), LAYERS, 2)
+    assert (held_out.predicted == labels).all()
+    assert (judge(head, examples(np.full(20, 2), 0, sizes, seed=1))[2] > 1).all()
+
+
+def test_sizes_that_tell_nothing_are_not_used():
+    head, _ = fit_head(examples(np.repeat([0, 1], 100), 4), LAYERS, 2)
+    assert np.abs(head.size_weights).max() < 1e-9
+    assert np.isinf(head.size_limits).all()
+
+
+def test_a_pictures_views_and_its_neighbours_are_held_out_together():
+    pictures = np.arange(200).repeat(3)
+    given = Examples(np.zeros((600, 1)), np.zeros((600, 2)), pictures // 100, pictures)
+    assert (given.folds().reshape(20, 30) == (np.arange(20) % 5)[:, None]).all()
+    assert np.bincount(given.thinned(150).classes).tolist() == [150, 150]
+    assert len(np.unique(given.thinned(150).pictures)) == 200

@@ -21,5 +21,5 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A piece of a kernel, which only compiled code can call."""
-    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(**options)(function))

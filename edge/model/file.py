@@ -114,15 +114,8 @@ class ModelFile:
 
     def _check_shapes(self) -> None:
         classes, width, early = len(self.manifest.classes), sum(self.manifest.layers), len(self.head.whitening)
-        shapes = [
-            (classes, width),
-            (classes, 2),
-            (classes,),
-            (early, early),
-            (classes, early),
-            (classes,),
-            (classes, 2, 2),
-        ]
+        sizes = (classes, 3, self.manifest.preprocessing.sizes)
+        shapes = [(classes, width), (classes,), sizes, (early, early), (classes, early), (classes,)]
         if [array.shape for array in vars(self.head).values()] != shapes or early > width:
             raise ValueError("its head does not fit its manifest")
         if not len(self.references.pictures) or self.references.features.shape != (

@@ -1,5 +1,6 @@
 """Fit a head to labelled features. It takes NumPy alone."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,13 +9,15 @@ import numpy as np
 from edge.frame import Array
 from edge.model.examples import Examples
 from edge.model.head import Head
-from edge.model.ridge import fit_ridge, spread
+from edge.model.ridge import fit_ridge, importance, spread
 
 _MAX_EARLY = 512
 _SHRINKAGE = 0.1
 _QUANTILE = 0.99
 _RADIUS_MARGIN = 1.15
-_SIZE_MARGIN = 0.15
+_SIZE_GAIN, _SIZE_COST = 0.85, 0.01  # sizes tie a model to one camera height, so they must clearly cut the loss
+_SIZE_MARGIN, _SIZE_REACH = 0.05, 5  # a size further than this share, and this many deviations, is unknown
+_MIN_SIZE_DEVIATION = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,23 @@ class HeldOut:
 
 def fit_head(examples: Examples, layers: Sequence[int], classes: int) -> tuple[Head, HeldOut]:
     ridge = fit_ridge(examples, layers, classes)
-    truth = examples.classes[examples.originals]
-    sharpness = _calibrate(ridge.held_out, truth)
-    weights = sharpness * ridge.weights.T
+    truth, sizes = examples.classes[examples.originals], examples.sizes[examples.originals]
+    means, deviations = _usual_sizes(sizes, truth, classes)
+    by_size = -np.nansum(((sizes[:, None] - means) / deviations) ** 2 / 2 + np.log(deviations), axis=2)
+    sharpness, trust = _calibrate(ridge.held_out, by_size, truth)
     early = examples.features[:, : min(layers[0], _MAX_EARLY)]
     whitening, centres = _whiten(early, examples.classes, classes)
-    arrays = weights[:, :-3], weights[:, -3:-1], weights[:, -1], whitening, centres
-    limits = _radii(early, examples, classes), _size_limits(examples, classes, ridge.uses_sizes)
-    chances = softmax(sharpness * ridge.held_out)
-    head = Head(*(np.ascontiguousarray(array, np.float32) for array in (*arrays, *limits)))
+    reach = _SIZE_MARGIN + _SIZE_REACH * deviations if trust else np.full(deviations.shape, np.inf)
+    arrays = {
+        "weights": sharpness * ridge.weights,
+        "bias": sharpness * ridge.bias - trust * np.log(deviations).sum(axis=1),
+        "sizes": np.stack([means, trust / 2 / deviations**2, reach], axis=1),
+        "whitening": whitening,
+        "centres": centres,
+        "radii": _radii(early, examples, classes),
+    }
+    chances = softmax(sharpness * ridge.held_out + trust * by_size)
+    head = Head(**{name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()})
     return head, HeldOut(truth, chances.argmax(axis=1), chances.max(axis=1))
 
 
@@ -46,13 +57,29 @@ def softmax(scores: Array) -> Array:
     return shares
 
 
-def _calibrate(scores: Array, truth: Array) -> float:
-    """The factor that makes scores the best logits. A set with no mistakes is taken to have had half of one."""
+def _calibrate(scores: Array, by_size: Array, truth: Array) -> tuple[float, float]:
+    """The factors that make the best logits of the scores and of the sizes' likelihood."""
     classes, doubt = scores.shape[1], 1 / (len(truth) + 1)
-    targets = np.eye(classes)[truth] * (1 - doubt) + doubt / classes
-    return float(
-        min(np.geomspace(1, 100, 60), key=lambda factor: -(targets * np.log(softmax(factor * scores) + 1e-12)).sum())
-    )
+    # A set with no mistakes is taken to have had about one, so that confidence stays short of certainty.
+    targets = (np.eye(classes)[truth] * (1 - doubt) + doubt / classes) * importance(truth)[:, None]
+
+    def loss(factors: tuple[float, float]) -> float:
+        return float(-(targets * np.log(softmax(factors[0] * scores + factors[1] * by_size) + 1e-6)).sum())
+
+    factors = np.geomspace(1, 100, 40).tolist()
+    blind: tuple[float, float] = min(itertools.product(factors, [0.0]), key=loss)
+    sized: tuple[float, float] = min(itertools.product(factors, [0.1, 0.3, 1.0]), key=loss)
+    return sized if loss(sized) < _SIZE_GAIN * loss(blind) - _SIZE_COST else blind
+
+
+def _usual_sizes(sizes: Array, labels: Array, classes: int) -> tuple[Array, Array]:
+    """Each class's mean sizes and their deviations. A class with few measured parts borrows from the others."""
+    member = np.eye(classes)[labels].T
+    counts = member @ np.isfinite(sizes)
+    means = member @ np.nan_to_num(sizes) / np.maximum(counts, 1)
+    squares = member @ np.nan_to_num(sizes - means[labels]) ** 2
+    pooled = squares.sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
+    return means, np.sqrt((squares + 3 * pooled) / (counts + 2) + _MIN_SIZE_DEVIATION**2)
 
 
 def _whiten(early: Array, labels: Array, classes: int) -> tuple[Array, Array]:
@@ -77,10 +104,3 @@ def _radii(early: Array, examples: Examples, classes: int) -> Array:
         _RADIUS_MARGIN * np.array([np.quantile(distances[labels == label], _QUANTILE) for label in range(classes)])
         + 1e-3
     )
-
-
-def _size_limits(examples: Examples, classes: int, uses_sizes: bool) -> Array:
-    """A linear head would be ever surer of a part ever further outside the sizes that it has seen."""
-    margin = _SIZE_MARGIN if uses_sizes else np.inf
-    sizes = [examples.sizes[examples.classes == label] for label in range(classes)]
-    return np.array([(seen.min(axis=0) - margin, seen.max(axis=0) + margin) for seen in sizes])

@@ -8,14 +8,14 @@ from edge.backend import Backend
 from edge.backend.cpu import colour
 from edge.frame import Array
 from edge.vision.colour import OPPONENT, floats
-from edge.vision.wavelet import WaveletDenoiser, WaveletSettings
+from edge.vision.denoisers import Denoising, denoiser
 
 
 class ImageDenoiser:
     """Denoises images of one shape, (height, width, 1 or 3), and one sample type."""
 
     def __init__(
-        self, backend: Backend, shape: tuple[int, ...], dtype: np.dtype, settings: WaveletSettings, sigma: float | None
+        self, backend: Backend, shape: tuple[int, ...], dtype: np.dtype, settings: Denoising, sigma: float | None
     ) -> None:
         height, width, channels = shape
         matrix = OPPONENT if channels == 3 else np.eye(1)
@@ -25,7 +25,7 @@ class ImageDenoiser:
         self._lock = threading.Lock()
         self._image = backend.empty(shape, dtype)
         planes = backend.empty((channels, height, width))
-        self._denoise = WaveletDenoiser(backend, planes, settings, sigma)
+        self._denoise = denoiser(backend, planes, channels, settings, sigma)
 
         def work() -> None:
             backend.run(colour.unpack, self._image, forward, planes)

@@ -12,8 +12,8 @@ from edge.backend.cpu import colour, crop
 from edge.frame import Box, Frame
 from edge.settings import Settings
 from edge.vision.colour import OPPONENT, floats
+from edge.vision.denoisers import FOR_CROPS, Denoising, denoiser
 from edge.vision.locate import Locating, Region, locate
-from edge.vision.wavelet import WaveletDenoiser, WaveletSettings
 
 Cut = tuple[Frame, Box]
 
@@ -22,7 +22,12 @@ class Preprocessing(Settings):
     locating: Locating | None = Locating()  # without it, the whole image is the part
     side: int = Field(224, ge=16, le=1024)
     channels: Literal["RGB", "grey"] = "RGB"
-    denoising: WaveletSettings | None = WaveletSettings(wavelet="db2", levels=3)
+    denoising: Denoising | None = FOR_CROPS["wavelet"]
+
+    @property
+    def sizes(self) -> int:
+        """How many sizes of a part the head is given."""
+        return 2
 
     def regions(self, frame: Frame) -> list[Region]:
         return locate(frame, self.locating) if self.locating else [Region.whole(frame)]
@@ -62,7 +67,9 @@ class Preparer:
         self._used = self._staged[:8].view(np.int64)
         self._table = np.frombuffer(self._staged, crop.WINDOW, batch, crop.TABLE_START)
         self._planes = backend.empty((batch * (3 if in_colour else 1), settings.side, settings.side))
-        self._denoise = settings.denoising and WaveletDenoiser(backend, self._planes, settings.denoising)
+        self._denoise = settings.denoising and denoiser(
+            backend, self._planes, 3 if in_colour else 1, settings.denoising
+        )
         self.images = backend.empty((batch, 3, settings.side, settings.side))
 
     def load(self, windows: Windows) -> None:

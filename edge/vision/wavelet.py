@@ -1,5 +1,7 @@
 """Wavelet denoising: split into bands, shrink each detail by the signal around it, and rebuild."""
 
+from typing import Literal
+
 import numpy as np
 import pywt
 from pydantic import Field, field_validator
@@ -13,6 +15,7 @@ WAVELETS = ["haar", *(f"db{order}" for order in range(1, 11)), *(f"sym{order}" f
 
 
 class WaveletSettings(Settings):
+    method: Literal["wavelet"] = "wavelet"
     wavelet: str = "sym6"
     levels: int = Field(4, ge=1, le=8)
 

@@ -10,7 +10,6 @@ import pytest
 import sortline
 from edge.backend.choice import open_backend
 from edge.backend.cuda.compiler import KERNELS, cubin, find_nvcc
-from edge.backend.cuda.grids import GRIDS
 from edge.model.file import ModelFile
 from export.engine import build_plan
 from sortline.cli.demo import MODEL
@@ -31,12 +30,12 @@ def test_nvcc_compiles_every_kernel_for_orin(module):
     assert all(f".text.{name}".encode() in code for name in kernel_names(module))
 
 
-def test_every_kernel_has_a_grid_and_a_cpu_twin():
-    names = [(module, name) for module in MODULES for name in kernel_names(module)]
-    assert sorted(name for _, name in names) == sorted(GRIDS)
-    assert all(
-        hasattr(importlib.import_module(f"edge.backend.cpu.{module}"), name) for module, name in names if name != "push"
-    )
+@pytest.mark.parametrize("module", MODULES)
+def test_every_kernel_has_a_grid_and_a_cpu_twin(module):
+    for package in ("cuda.grids", "cpu"):
+        assert set(kernel_names(module)) - {"push"} <= set(
+            dir(importlib.import_module(f"edge.backend.{package}.{module}"))
+        )
 
 
 @pytest.mark.usefixtures("tensorrt")

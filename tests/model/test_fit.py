@@ -45,8 +45,7 @@ def test_size_alone_tells_classes_apart_and_a_size_never_taught_is_unknown():
 
 def test_sizes_that_tell_nothing_are_not_used():
     head, _ = fit_head(examples(np.repeat([0, 1], 100), 4), LAYERS, 2)
-    assert np.abs(head.size_weights).max() < 1e-9
-    assert np.isinf(head.size_limits).all()
+    assert not head.uses_sizes
 
 
 def test_a_pictures_views_and_its_neighbours_are_held_out_together():

@@ -26,6 +26,9 @@ using std::abs, std::max, std::min;
 template <typename To, typename From> To same_bits(From from) { To to; memcpy(&to, &from, sizeof to); return to; }
 inline int __float_as_int(float value) { return same_bits<int>(value); }
 inline float __int_as_float(int value) { return same_bits<float>(value); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
+template <typename T> T atomicMin(T *at, T value) { T old = *at; *at = min(old, value); return old; }
 template <typename T> T atomicAdd(T *at, T value) { T old = *at; *at += value; return old; }
 
 namespace emulation {
@@ -106,6 +109,15 @@ template <typename T> T __shfl_sync(unsigned, T value, int lane) {
 template <typename T> T __shfl_up_sync(unsigned mask, T value, int step) {
   const int lane = emulation::thread % 32;
   return __shfl_sync(mask, value, lane >= step ? lane - step : lane);
+}
+
+template <typename T> T __shfl_down_sync(unsigned mask, T value, int step) {
+  const int lane = emulation::thread % 32;
+  return __shfl_sync(mask, value, lane + step < 32 ? lane + step : lane);
+}
+
+template <typename T> T __shfl_xor_sync(unsigned mask, T value, int bits) {
+  return __shfl_sync(mask, value, emulation::thread % 32 ^ bits);
 }
 
 #define LAUNCHER(name) \

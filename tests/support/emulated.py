@@ -12,7 +12,7 @@ import numpy as np
 from edge.backend.cpu import CpuBackend
 from edge.backend.cuda.arguments import pack
 from edge.backend.cuda.compiler import KERNELS, definitions
-from edge.backend.cuda.grids import GRIDS
+from edge.backend.cuda.grids import grid_of
 
 
 def kernel_names(module):
@@ -52,6 +52,6 @@ class EmulatedBackend(CpuBackend):
         self._launch(primitive.__module__.rpartition(".")[2], primitive.__name__, args)
 
     def _launch(self, module, name, args):
-        blocks, threads = GRIDS[name](*args)
+        blocks, threads = grid_of(module, name, args)
         packed = pack(args)
         assert getattr(library(module), f"launch_{name}")(packed, (ctypes.c_int * 6)(*blocks, *threads)) == len(packed)

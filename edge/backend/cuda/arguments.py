@@ -20,9 +20,9 @@ def pack(arguments: tuple[Any, ...]) -> bytes:
             layout += f"i{MAX_FLOATS}f"
             values += [len(argument), *argument, *[0] * (MAX_FLOATS - len(argument))]
         else:
-            *leading, height, width = [1, *argument.shape]
+            shape = (1, *argument.shape)
             # Pinned host memory has the same address on the device.
             address = argument.ctypes.data if isinstance(argument, np.ndarray) else argument.ptr
             layout += "Q4i"
-            values += [address, math.prod(leading), height, width, argument.dtype.itemsize]
+            values += [address, math.prod(shape[:-2]), *shape[-2:], argument.dtype.itemsize]
     return struct.pack(layout, *values)

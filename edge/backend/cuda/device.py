@@ -14,7 +14,7 @@ from pycuda import driver, gpuarray
 from edge.backend import Arguments, Buffer, Work
 from edge.backend.cuda.arguments import pack
 from edge.backend.cuda.compiler import cubin, find_nvcc
-from edge.backend.cuda.grids import GRIDS
+from edge.backend.cuda.grids import grid_of
 from edge.errors import SortlineError
 from edge.frame import Array
 
@@ -104,7 +104,7 @@ class CudaBackend:
         return replay
 
     def _launch(self, module: str, name: str, args: tuple[Any, ...]) -> None:
-        blocks, threads = GRIDS[name](*args)
+        blocks, threads = grid_of(module, name, args)
         with self.current():
             if module not in self._modules:
                 self._modules[module] = driver.module_from_buffer(cubin(module, self.architecture))

@@ -1,0 +1,11 @@
+from edge.backend import Buffer
+from edge.backend.cpu.colour import Floats
+from edge.backend.cuda.grids import Grid, tiles
+
+
+def push(host: Buffer, device: Buffer) -> Grid:
+    return Grid((128, 1, 1), (256, 1, 1))
+
+
+def crop(inbox: Buffer, matrix: Floats, planes: Buffer) -> Grid:
+    return tiles(planes, together=len(matrix) // 3)

@@ -1,0 +1,72 @@
+"""The rig file: what calibration found out about a station's cameras. docs/calibration.md has the format."""
+
+import json
+from pathlib import Path
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+
+from edge.errors import SortlineError
+from edge.files import write_whole
+from edge.settings import Settings, explain
+
+FORMAT = 1
+MAX_BYTES = 1 << 20
+Vector = tuple[float, float, float]
+Matrix = tuple[Vector, Vector, Vector]
+
+
+class Lens(Settings):
+    """OpenCV's pinhole model."""
+
+    matrix: Matrix
+    distortion: tuple[float, ...] = Field(min_length=4, max_length=14)
+
+
+class Stereo(Settings):
+    """A point X of the left camera is `rotation @ X + translation_mm` of the right one."""
+
+    right: Lens
+    rotation: Matrix
+    translation_mm: Vector
+
+
+class Plane(Settings):
+    """The points X of the left camera with `normal @ X == distance_mm`. The unit normal points away from the camera."""
+
+    normal: Vector
+    distance_mm: PositiveFloat
+
+
+class Rig(Settings):
+    format: int = FORMAT
+    size: tuple[PositiveInt, PositiveInt]  # the frames' width and height
+    lens: Lens | None = None  # of the only camera, or of the left one
+    stereo: Stereo | None = None
+    belt: Plane | None = None
+    mm_per_pixel: PositiveFloat | None = None  # on the belt
+    rms_px: float | None = None
+
+    def check_size(self, width: int, height: int) -> None:
+        if (width, height) != self.size:
+            raise SortlineError(
+                f"the rig was calibrated on frames of {self.size[0]}x{self.size[1]}, but this one is {width}x{height}; "
+                "set the camera back, or calibrate again"
+            )
+
+    def write(self, path: Path) -> None:
+        write_whole(path, self.model_dump_json(indent=2, exclude_none=True).encode())
+
+    @classmethod
+    def read(cls, path: Path) -> "Rig":
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise ValueError("it is over 1 MB")
+            content = json.loads(path.read_bytes())
+            if content["format"] > FORMAT:
+                raise SortlineError(f"{path} has format {content['format']}, from a newer sortline; upgrade this one")
+            return cls.model_validate(content)
+        except OSError as error:
+            raise SortlineError(f"cannot read the rig {path}: {error.strerror}") from error
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise SortlineError(f"{path} is damaged or not a rig file ({cause}); calibrate again") from error

@@ -9,7 +9,7 @@ import typer
 
 import sortline
 from edge.errors import LineFaultError, SortlineError
-from sortline.cli import classify, demo, denoise, evaluate, export, log, run, train
+from sortline.cli import calib, classify, demo, denoise, evaluate, export, log, run, train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -23,6 +23,7 @@ for command in (
     denoise.denoise,
 ):
     app.command("eval" if command is evaluate.evaluate else None)(command)
+app.add_typer(calib.calib)
 
 
 @app.callback(invoke_without_command=True)

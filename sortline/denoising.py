@@ -14,12 +14,11 @@ from edge.errors import SortlineError
 from edge.frame import Array, check_image
 from edge.settings import explain
 from edge.vision.denoise import ImageDenoiser
-from edge.vision.wavelet import WaveletSettings
+from edge.vision.denoisers import METHODS, Denoising
 
 log = logging.getLogger("sortline")
 
 _KEPT_SAMPLES = 64_000_000  # a stream of like images reuses its buffers, unless they are huge
-_DEFAULTS = WaveletSettings()
 _kept_denoiser: Callable[..., ImageDenoiser] = lru_cache(maxsize=1)(ImageDenoiser)
 
 
@@ -28,31 +27,28 @@ def denoise(
     method: str = "wavelet",
     *,
     sigma: float | None = None,
-    wavelet: str = _DEFAULTS.wavelet,
-    levels: int = _DEFAULTS.levels,
+    wavelet: str | None = None,
+    levels: int | None = None,
+    steps: int | None = None,
     backend: BackendName = "auto",
 ) -> Array:
     """A clean copy, of the same shape and type: uint8, uint16 or float32, in grey or colour. Alpha is kept.
 
     `sigma` is the noise's standard deviation in the image's own units. Without it, the noise is estimated.
+    The method "wavelet" takes `wavelet` (sym6) and `levels` (4); "bm3d" takes `steps` (2).
     """
-    return denoise_and_measure(image, method, sigma, {"wavelet": wavelet, "levels": levels}, backend)[0]
+    return denoise_and_measure(image, method, sigma, {"wavelet": wavelet, "levels": levels, "steps": steps}, backend)[0]
 
 
 def denoise_and_measure(
     image: Array, method: str, sigma: float | None, options: dict[str, object], backend: BackendName
 ) -> tuple[Array, float]:
     check_image(image, (np.uint8, np.uint16, np.float32))
-    if method != "wavelet":
-        raise SortlineError(f"there is no denoising method {method!r}; use wavelet")
+    settings = _settings(method, options)
     if sigma is not None and not 0 <= sigma < math.inf:
         raise SortlineError(f"sigma is {sigma}; give 0 or more, or leave it out to have it estimated")
     if image.dtype == np.float32 and not np.isfinite(image).all():
         raise SortlineError("the image holds NaN or infinite values; replace them first")
-    try:
-        settings = WaveletSettings.model_validate(options)
-    except ValidationError as error:
-        raise SortlineError(explain(error)) from error
     device = open_backend(backend, for_network=False)
     log.info("Back end: %s.", device.description)
     samples = np.atleast_3d(image)
@@ -60,3 +56,18 @@ def denoise_and_measure(
     make = _kept_denoiser if colours.size <= _KEPT_SAMPLES else ImageDenoiser
     clean, sigma = make(device, colours.shape, colours.dtype, settings, sigma)(colours)
     return (np.dstack([clean, samples[..., 3:]]) if samples.shape[2] == 4 else clean.reshape(image.shape)), sigma
+
+
+def _settings(method: str, options: dict[str, object]) -> Denoising:
+    """An option that is None takes its default."""
+    if method not in METHODS:
+        raise SortlineError(f"there is no denoising method {method!r}; use {' or '.join(METHODS)}")
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        if name not in METHODS[method].model_fields:
+            owner = next(other for other, settings in METHODS.items() if name in settings.model_fields)
+            raise SortlineError(f"the method {method} has no option {name!r}; leave it out, or use the method {owner}")
+    try:
+        return METHODS[method].model_validate(given)
+    except ValidationError as error:
+        raise SortlineError(explain(error)) from error

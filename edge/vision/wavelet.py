@@ -27,31 +27,55 @@ class WaveletSettings(Settings):
         return name.lower()
 
 
+class Bands:
+    """One level of the transform of some planes."""
+
+    def __init__(self, backend: Backend, planes: Buffer, name: str) -> None:
+        filters = pywt.Wavelet(name)
+        count, *size = planes.shape
+        size = [pywt.dwt_coeff_len(length, filters.dec_len, "symmetric") for length in size]
+        self._backend, self._planes = backend, planes
+        self._lo, self._hi = floats(filters.rec_lo), floats(filters.rec_hi)
+        self.low, self.details = backend.empty((count, *size)), backend.empty((3 * count, *size))
+
+    def analyse(self) -> None:
+        self._backend.run(wavelet.analyse, self._planes, self._lo, self._hi, self.low, self.details)
+
+    def synthesise(self, details: Buffer) -> None:
+        self._backend.run(wavelet.synthesise, self.low, details, self._lo, self._hi, self._planes)
+
+
+class Noise:
+    """The standard deviation of each plane's noise, on the device."""
+
+    def __init__(self, backend: Backend, count: int, sigma: float | None) -> None:
+        self._backend, self._given = backend, sigma is not None
+        self.sigmas = backend.empty((count,))
+        backend.write(self.sigmas, np.full(count, sigma or 0, np.float32))
+
+    def estimate(self, finest: Bands) -> None:
+        """Unless it was given."""
+        if not self._given:
+            self._backend.run(wavelet.estimate_noise, finest.low, finest.details, self.sigmas)
+
+
 class WaveletDenoiser:
     """Work that denoises planes (count, height, width) in place, and leaves their noise in `sigmas`."""
 
     def __init__(self, backend: Backend, planes: Buffer, settings: WaveletSettings, sigma: float | None = None) -> None:
-        filters = pywt.Wavelet(settings.wavelet)
         self._backend = backend
-        self._filters = floats(filters.rec_lo), floats(filters.rec_hi)
-        self._estimating = sigma is None
-        count, *size = planes.shape
-        self.sigmas = backend.empty((count,))
-        backend.write(self.sigmas, np.full(count, sigma or 0, np.float32))
+        self._noise = Noise(backend, planes.shape[0], sigma)
+        self.sigmas = self._noise.sigmas
         self._levels = []
         for _ in range(settings.levels):
-            size = [pywt.dwt_coeff_len(length, filters.dec_len, "symmetric") for length in size]
-            low, details, shrunk = (backend.empty((bands * count, *size)) for bands in (1, 3, 3))
-            self._levels.append((planes, low, details, shrunk))
-            planes = low
+            bands = Bands(backend, planes, settings.wavelet)
+            self._levels.append((bands, backend.empty(bands.details.shape)))
+            planes = bands.low
 
     def __call__(self) -> None:
-        run, (lo, hi) = self._backend.run, self._filters
-        for planes, low, details, _ in self._levels:
-            run(wavelet.analyse, planes, lo, hi, low, details)
-        if self._estimating:
-            _, low, details, _ = self._levels[0]
-            run(wavelet.estimate_noise, low, details, self.sigmas)
-        for planes, low, details, shrunk in reversed(self._levels):
-            run(wavelet.shrink, details, self.sigmas, shrunk)
-            run(wavelet.synthesise, low, shrunk, lo, hi, planes)
+        for bands, _ in self._levels:
+            bands.analyse()
+        self._noise.estimate(self._levels[0][0])
+        for bands, shrunk in reversed(self._levels):
+            self._backend.run(wavelet.shrink, bands.details, self.sigmas, shrunk)
+            bands.synthesise(shrunk)

@@ -9,14 +9,15 @@ from sortline.cli.options import Backend, Json, report
 def denoise(
     source: Annotated[Path, typer.Argument(help="The noisy image.")],
     target: Annotated[Path, typer.Argument(help="Where to write the clean one.")],
-    method: Annotated[Literal["wavelet"], typer.Option(help="The method.")] = "wavelet",
+    method: Annotated[Literal["wavelet", "bm3d"], typer.Option(help="wavelet is faster; bm3d is cleaner.")] = "wavelet",
     sigma: Annotated[
         float | None, typer.Option(help="The noise, in the image's units. By default it is estimated.")
     ] = None,
     wavelet: Annotated[
-        str | None, typer.Option(help="haar, db1 to db10, or sym2 to sym10. The default is sym6.")
+        str | None, typer.Option(help="For wavelet: haar, db1 to db10, or sym2 to sym10. The default is sym6.")
     ] = None,
-    levels: Annotated[int | None, typer.Option(help="1 to 8. The default is 4.")] = None,
+    levels: Annotated[int | None, typer.Option(help="For wavelet: 1 to 8. The default is 4.")] = None,
+    steps: Annotated[int | None, typer.Option(help="For bm3d: 1 or 2. The default is 2.")] = None,
     backend: Backend = "auto",
     as_json: Json = False,
 ) -> None:
@@ -28,9 +29,7 @@ def denoise(
     image = read_image(source)
     check_format(target, image.dtype)
     check_writable(target)
-    options: dict[str, object] = {
-        key: value for key, value in {"wavelet": wavelet, "levels": levels}.items() if value is not None
-    }
+    options: dict[str, object] = {"wavelet": wavelet, "levels": levels, "steps": steps}
     clean, sigma = denoise_and_measure(image, method, sigma, options, backend)
     write_image(target, clean)
     report({"sigma": sigma, "method": method}, f"Removed noise of sigma {sigma:.3g}. Wrote {target}.", as_json)

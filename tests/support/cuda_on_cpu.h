@@ -26,6 +26,8 @@ using std::abs, std::max, std::min;
 template <typename To, typename From> To same_bits(From from) { To to; memcpy(&to, &from, sizeof to); return to; }
 inline int __float_as_int(float value) { return same_bits<int>(value); }
 inline float __int_as_float(int value) { return same_bits<float>(value); }
+inline int __float2int_rn(float value) { return lrintf(value); }
+inline float __fdividef(float above, float below) { return above / below; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
 template <typename T> T atomicMin(T *at, T value) { T old = *at; *at = min(old, value); return old; }
@@ -118,6 +120,15 @@ template <typename T> T __shfl_down_sync(unsigned mask, T value, int step) {
 
 template <typename T> T __shfl_xor_sync(unsigned mask, T value, int bits) {
   return __shfl_sync(mask, value, emulation::thread % 32 ^ bits);
+}
+
+inline unsigned __reduce_min_sync(unsigned, unsigned value) {
+  using namespace emulation;
+  lanes[thread] = value;
+  __syncwarp();
+  for (int lane = 0; lane < 32; lane++) value = min(value, (unsigned)lanes[thread / 32 * 32 + lane]);
+  __syncwarp();
+  return value;
 }
 
 #define LAUNCHER(name) \

@@ -17,6 +17,7 @@ import numpy as np
 from benchmarks.timing import measure
 
 Call = Callable[[Any], object]
+BM3D_SIGMA = 25
 
 
 def ultralytics(device: str, model: str) -> Call:
@@ -118,6 +119,13 @@ def wavelet(device: str, model: str) -> Call:
         torch.cuda.synchronize()
 
     return denoise
+
+
+def bm3d(device: str, model: str) -> Call:
+    """The method's authors' package, which runs on the CPU alone. It is told the noise."""
+    import bm3d as package
+
+    return lambda image: package.bm3d(image, BM3D_SIGMA)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ import numpy as np
 import typer
 
 import sortline
-from benchmarks.frames import make_frames
+from benchmarks.frames import NOISE, make_frames
+from benchmarks.peers import BM3D_SIGMA
 from benchmarks.timing import measure
 from edge.backend.choice import open_backend
 from edge.frame import Array
@@ -85,10 +86,23 @@ def denoising(bench: Bench) -> Iterator[Row]:
     yield "The same through `denoise`", through_api, peers if bench.backend == "cpu" else {}
 
 
+def bm3d(bench: Bench) -> Iterator[Row]:
+    def denoise(steps: int) -> Callable[[Array], Array]:
+        return lambda image: sortline.denoise(image, "bm3d", steps=steps, backend=bench.backend)
+
+    squares, random = make_frames(bench.pictures, (512, 512), count=4), np.random.default_rng(0)
+    more = np.sqrt(BM3D_SIGMA**2 - NOISE**2)
+    images = [(square[..., 1] + random.normal(0, more, square.shape[:2])).astype(np.float32) for square in squares]
+    peers = bench.peer("bm3d", images) if bench.backend == "cpu" else {}
+    yield "BM3D through `denoise`, 512x512 grey, two steps", measure(denoise(2), images), peers
+    yield "The same, one step", measure(denoise(1), images), {}
+    yield "BM3D, 1440x1080 colour, two steps", measure(denoise(2), make_frames(bench.pictures, count=4)), {}
+
+
 def main(model: Path, pictures: Path, backend: str = "cpu", peers: Path | None = None, only: str = "") -> None:
     """PICTURES holds single parts that MODEL knows. --peers is the Python of the peers' environment."""
     print("| Work | p50, ms | p99, ms | Peers' p50, ms |\n|---|---|---|---|")
-    for group in (inspecting, running, denoising):
+    for group in (inspecting, running, denoising, bm3d):
         if not only or group.__name__ in only.split(","):
             for work, ours, theirs in group(Bench(model, pictures, backend, peers)):
                 beside = "; ".join(

@@ -1,0 +1,93 @@
+"""Measure a part's length in pixels, at full resolution."""
+
+import math
+
+import cv2
+import numpy as np
+
+from edge.errors import SortlineError
+from edge.frame import Array, Box, Frame
+from edge.vision.locate import Locating, locate
+
+_MIN_LENGTH_PX = 100
+_FINE_SIDE = 2000
+_ELONGATED = 1.15
+_MIN_STEEPNESS = 1.7  # an even ramp, such as a shadow's, has 1 at most
+
+
+def find_ends(picture: Array) -> Array:
+    """Two pixels (2, 2) that lie the part's length apart, along its long axis."""
+    x, y, width, height = _only_part(picture)
+    edge_px = max(15, round(0.015 * max(width, height)) * 2 + 1)  # a blurred edge is no wider than this
+    margin = edge_px + 0.1 * max(width, height)
+    left, top = int(max(0, x - margin)), int(max(0, y - margin))
+    window = picture[top : int(y + height + margin), left : int(x + width + margin)]
+    for contrast in _contrasts(cv2.GaussianBlur(window.astype(np.float32), (0, 0), 0.8)):
+        if (ends := _sharp_ends(contrast, edge_px)) is None:
+            continue
+        if (length := math.dist(*ends)) < _MIN_LENGTH_PX:
+            raise SortlineError(f"the part is only {length:.0f} px long; use one of {_MIN_LENGTH_PX} px or more")
+        return np.asarray(np.add(ends, (left, top)))
+    raise SortlineError("the part's ends are blurred or lie in shadow; focus, light it evenly, or use a board")
+
+
+def _only_part(picture: Array) -> Box:
+    regions = locate(Frame.of(picture), Locating(cells=240))
+    if not regions:
+        raise SortlineError("no part was found in the picture; lay one on a plain belt of another colour")
+    if (count := sum(region.area > 0.2 * regions[0].area for region in regions)) > 1:
+        raise SortlineError(f"the picture shows {count} parts; leave only the one of known length")
+    if regions[0].at_edge:
+        raise SortlineError("the part touches the picture's edge; move it to the middle")
+    return regions[0].box
+
+
+def _rim(image: Array) -> Array:
+    inner = np.zeros(image.shape[:2], bool)
+    inner[2:-2, 2:-2] = True
+    return np.asarray(image[~inner])
+
+
+def _contrasts(window: Array) -> list[Array]:
+    """Each pixel's distance from the belt's colour, fitted to the rim: in all, then without what a shadow changes."""
+    y, x = np.indices(window.shape[:2], np.float32)
+    terms = np.dstack([np.ones_like(x), x, y])
+    belt = terms @ np.linalg.lstsq(_rim(terms), _rim(window), rcond=None)[0]
+    tint = np.cross(window, belt) / (np.linalg.norm(belt, axis=2, keepdims=True) + 1)
+    return [np.linalg.norm(difference, axis=2).astype(np.float32) for difference in (window - belt, tint)]
+
+
+def _sharp_ends(contrast: Array, edge_px: int) -> Array | None:
+    """The outline is where the contrast is half of that just inside the part: blur does not move this line."""
+    inside = cv2.dilate(cv2.GaussianBlur(contrast, (0, 0), 1), np.ones((edge_px, edge_px), np.uint8))
+    floor = max(2.0, 4 * float(np.median(_rim(contrast))), 0.1 * float(np.percentile(inside, 99)))
+    count, labels, stats, _ = cv2.connectedComponentsWithStats((contrast > floor).astype(np.uint8))
+    if count < 2:
+        return None
+    part = cv2.dilate((labels == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()).astype(np.uint8), np.ones((3, 3), np.uint8))
+    excess = np.where(part, contrast - np.maximum(inside / 2, floor), -floor)
+    zoom = int(np.clip(_FINE_SIDE // max(excess.shape), 1, 8))
+    fine = cv2.resize(excess, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR) > 0
+    contours, _ = cv2.findContours(fine.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    if sum(map(cv2.contourArea, contours)) < 0.01 * fine.size:
+        return None
+    outline = ((np.concatenate(contours).reshape(-1, 2) + 0.5) / zoom - 0.5).astype(np.float32)
+    centre, axis = _long_axis(outline)
+    along = (outline - centre) @ axis
+    steepness = np.hypot(*np.gradient(contrast)) * edge_px / (inside + 1e-3)
+    for end in (along.min(), along.max()):
+        x, y = outline[np.abs(along - end) < 1].round().astype(int).T
+        if np.median(steepness[y, x]) < _MIN_STEEPNESS:
+            return None
+    return np.asarray(centre + np.outer([along.min(), along.max()], axis))
+
+
+def _long_axis(outline: Array) -> tuple[Array, Array]:
+    """A point and a direction."""
+    moments = cv2.moments(cv2.convexHull(outline))
+    spreads, axes = np.linalg.eigh([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
+    axis = axes[:, 1]
+    if spreads[1] < _ELONGATED**2 * spreads[0]:  # a disc or a square has none: take the longer side of its box
+        sides = np.diff(cv2.boxPoints(cv2.minAreaRect(outline))[:3], axis=0)
+        axis = sides[np.linalg.norm(sides, axis=1).argmax()]
+    return np.array([moments["m10"], moments["m01"]]) / moments["m00"], axis / np.linalg.norm(axis)

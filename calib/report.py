@@ -1,0 +1,137 @@
+"""The pictures that show how good a calibration is."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from calib.fit import Fit, arrays, rms, tolerance_px
+from calib.scale import Scale
+from calib.views import Size
+from edge.frame import Array
+from edge.rig import Rig
+
+_WIDTH, _MARGIN, _LINE = 1400, 20, 22
+_HALF = (_WIDTH - 3 * _MARGIN) // 2
+_INK, _GREY, _RED, _GREEN = (40, 40, 40), (170, 170, 170), (40, 40, 210), (60, 220, 60)
+_CAMERA_COLOURS = ((180, 110, 30), (40, 140, 240))
+_CELLS = (8, 6)
+
+
+def draw_fit(fit: Fit, summary: str, pictures: Sequence[Array]) -> Array:
+    """`pictures` are those of one view, a grey one for each camera."""
+    sides = " Left is blue, right is orange." if fit.rig.stereo else ""
+    corrected = (
+        "A rectified pair. Each point should lie on the same line in both pictures."
+        if fit.rig.stereo
+        else "A view as it was taken, and undistorted. The board's edges should now be straight."
+    )
+    return np.vstack(
+        [
+            _paragraph(summary.splitlines()),
+            _paragraph([f"Error by view, RMS in pixels.{sides}"]),
+            _errors(fit),
+            _paragraph(["Coverage. Corners go from green to red as their error grows; none fell in the pink cells."]),
+            _beside([_coverage(fit, side) for side in range(len(pictures))]),
+            _paragraph([corrected]),
+            _corrected(fit.rig, pictures),
+        ]
+    )
+
+
+def draw_scale(scale: Scale, summary: str, picture: Array) -> Array:
+    shown = _fit_width(picture, _WIDTH - 2 * _MARGIN)
+    marks = ((scale.marks + 0.5) * shown.shape[1] / picture.shape[1]).astype(int).tolist()
+    if len(marks) == 2:
+        cv2.line(shown, marks[0], marks[1], _GREEN, 1, cv2.LINE_AA)
+    for mark in marks:
+        cv2.circle(shown, mark, 5, _GREEN, 1, cv2.LINE_AA)
+    return np.vstack([_paragraph(summary.splitlines()), _beside([shown])])
+
+
+def covered_cells(fit: Fit, side: int) -> Array:
+    """(rows, columns): which parts of a camera's frame held a corner."""
+    x, y = np.concatenate([view.pixels[side] for view in fit.views]).T
+    return np.histogram2d(y, x, _CELLS[::-1], [(0, length) for length in fit.rig.size[::-1]])[0] > 0
+
+
+def _blank(height: int) -> Array:
+    return np.full((height, _WIDTH, 3), 255, np.uint8)
+
+
+def _write(canvas: Array, text: str, x: int, y: int) -> None:
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.5, _INK, 1, cv2.LINE_AA)
+
+
+def _paragraph(lines: Sequence[str]) -> Array:
+    canvas = _blank(_LINE * (len(lines) + 1))
+    for number, line in enumerate(lines, 1):
+        _write(canvas, line, _MARGIN, _LINE * number + _LINE // 2)
+    return canvas
+
+
+def _fit_width(picture: Array, width: int) -> Array:
+    height = max(1, round(picture.shape[0] * width / picture.shape[1]))
+    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _beside(panels: Sequence[Array]) -> Array:
+    canvas = _blank(len(panels[0]) + _MARGIN)
+    for index, panel in enumerate(panels):
+        left = _MARGIN + index * (_HALF + _MARGIN)
+        canvas[: len(panel), left : left + panel.shape[1]] = np.atleast_3d(panel)
+    return canvas
+
+
+def _errors(fit: Fit) -> Array:
+    table = np.array([[rms(camera) for camera in errors] for errors in fit.errors_px])
+    canvas, start, thickness = _blank(_LINE * len(table)), _WIDTH // 3, 16 // table.shape[1]
+    px_per_unit = (_WIDTH - start - 140) / max(table.max(), 1e-3)
+    for row, (view, errors) in enumerate(zip(fit.views, table, strict=True)):
+        _write(canvas, view.name[-48:], _MARGIN, row * _LINE + 14)
+        for side, error in enumerate(errors):
+            top = row * _LINE + side * thickness
+            canvas[top : top + thickness, start : start + round(error * px_per_unit)] = _CAMERA_COLOURS[side]
+        figures = " / ".join(f"{error:.2f}" for error in errors)
+        _write(canvas, figures, start + round(errors.max() * px_per_unit) + 8, row * _LINE + 14)
+    return canvas
+
+
+def _coverage(fit: Fit, side: int) -> Array:
+    zoom = _HALF / fit.rig.size[0]
+    shades = np.where(covered_cells(fit, side)[..., None], (245, 245, 245), (220, 215, 255)).astype(np.uint8)
+    panel = cv2.resize(shades, _scaled(fit.rig.size, zoom), interpolation=cv2.INTER_NEAREST)
+    for view, errors in zip(fit.views, fit.errors_px, strict=True):
+        shares = np.minimum(errors[side] / tolerance_px(fit.rig.size), 1)[:, None]
+        colours = (1 - shares) * (60, 170, 30) + shares * _RED
+        for pixel, colour in zip((view.pixels[side] * zoom).astype(int).tolist(), colours.tolist(), strict=True):
+            cv2.circle(panel, pixel, 2, colour, -1, cv2.LINE_AA)
+    cv2.rectangle(panel, (0, 0), (_HALF - 1, len(panel) - 1), _GREY)
+    return panel
+
+
+def _scaled(size: Size, zoom: float) -> Size:
+    return round(size[0] * zoom), max(1, round(size[1] * zoom))
+
+
+def _corrected(rig: Rig, pictures: Sequence[Array]) -> Array:
+    assert rig.lens
+    if not rig.stereo:
+        undistorted = cv2.undistort(pictures[0], *arrays(rig.lens))
+        return _beside([_fit_width(picture, _HALF) for picture in (pictures[0], undistorted)])
+    lenses = arrays(rig.lens), arrays(rig.stereo.right)
+    pose = np.array(rig.stereo.rotation), np.array(rig.stereo.translation_mm)[:, None]
+    found: Any = cv2.stereoRectify(*lenses[0], *lenses[1], rig.size, *pose, flags=0)
+    meshes = [
+        cv2.initUndistortRectifyMap(*lenses[side], found[side], found[2 + side], rig.size, cv2.CV_32FC1)
+        for side in (0, 1)
+    ]
+    canvas = _beside(
+        [
+            _fit_width(cv2.remap(grey, x, y, cv2.INTER_LINEAR), _HALF)
+            for grey, (x, y) in zip(pictures, meshes, strict=True)
+        ]
+    )
+    canvas[_LINE:-_MARGIN:_LINE, _MARGIN:-_MARGIN] = _GREEN
+    return canvas

@@ -1,0 +1,54 @@
+"""Turn what the user typed into pictures: folders, one file, or cameras."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from calib.board import Board
+from calib.live import capture, snapshot
+from calib.pictures import Dropped, Take, convert, from_folders
+from edge.errors import SortlineError
+from edge.frame import Array
+from edge.images import SAMPLE_TYPES, read_frame
+from edge.station import CameraSettings, read_station
+
+
+def gather(
+    sources: Sequence[str], board: Board, station: Path | None, bits: int | None, wanted: int, patience_s: float
+) -> tuple[list[Take], Dropped]:
+    if picture := next(filter(_is_picture, sources), None):
+        raise SortlineError(f"too few views: {picture} is one picture; give a folder of them, or a camera")
+    cameras = [_settings(source, station, bits) for source in sources]
+    if len({camera.source for camera in cameras}) < len(cameras):
+        raise SortlineError(f"left and right are both {sources[0]}; give each camera's own")
+    if all(camera.kind == "folder" for camera in cameras):
+        return from_folders([Path(camera.source) for camera in cameras], bits)
+    if len({camera.kind for camera in cameras}) > 1 and any(camera.kind in ("folder", "video") for camera in cameras):
+        raise SortlineError("left and right are of different kinds; give two folders, two videos or two cameras")
+    return capture(cameras, board, wanted, patience_s), {}
+
+
+def one_picture(source: str, station: Path | None, bits: int | None) -> Array:
+    """In BGR."""
+    if _is_picture(source):
+        return convert(read_frame(Path(source), bits), "BGR")
+    camera = _settings(source, station, bits)
+    if camera.kind == "folder":
+        raise SortlineError(f"{source} is a folder; give one picture, or a camera")
+    return snapshot(camera)
+
+
+def _is_picture(source: str) -> bool:
+    return Path(source).suffix.lower() in SAMPLE_TYPES and not Path(source).is_dir()
+
+
+def _settings(source: str, station: Path | None, bits: int | None) -> CameraSettings:
+    """A camera is set up as the line will set it up: a rig holds for one region of the sensor only."""
+    camera = CameraSettings(source=source or ".", bits=bits)
+    if camera.kind == "folder" and not Path(camera.source).is_dir():
+        raise SortlineError(f"{source} does not exist; give a folder of pictures, a video or pylon:SERIAL")
+    if not station or camera.kind in ("folder", "video"):
+        return camera
+    known = {one.source: one for one in read_station(station).camera}
+    if camera.source not in known:
+        raise SortlineError(f"{station} has no camera {source}; choose from {', '.join(known)}")
+    return known[camera.source]

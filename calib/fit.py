@@ -74,9 +74,9 @@ def check_count(views: Sequence[View], dropped: Dropped) -> None:
 def settle(survey: Survey, solve: Callable[[list[View]], Fit]) -> Fit:
     """Fit, take out the views that are far off or else the stray corners, and fit again until nothing stands out."""
     views, dropped, tolerance = survey.views, dict(survey.dropped), tolerance_px(survey.size)
-    check_count(views, dropped)
     weeded = False
     while True:
+        check_count(views, dropped)
         fit = solve(views)
         limit = max(tolerance, 6 * float(np.median(np.concatenate(fit.errors_px, axis=1))))
         fitting = [errors.max(axis=0) <= limit for errors in fit.errors_px]
@@ -84,8 +84,7 @@ def settle(survey: Survey, solve: Callable[[list[View]], Fit]) -> Fit:
             dropped |= bad
             # Corners that seemed stray may only have been pulled aside by the bad views.
             views, weeded = [view for view in survey.views if view.name not in dropped], False
-            if len(views) < max(MIN_VIEWS, len(survey.views) / 2):
-                check_count(views if len(bad) == 1 else survey.views, dropped)
+            if len(views) < len(survey.views) / 2:
                 raise poor_fit(f"only {len(views)} of {len(survey.views)} views agree")
         elif weeded or all(corners.all() for corners in fitting):
             break

@@ -23,7 +23,7 @@ MODELS = {
     "thin-prism": (cv2.CALIB_RATIONAL_MODEL | cv2.CALIB_THIN_PRISM_MODEL, 12),
 }
 UNTIL_SETTLED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 60, 1e-7)
-NEW_POSE = 0.02  # how far the corners must move, as a share of the frame's diagonal
+_SAME_POSE = 0.005  # how far the corners move at most, as a share of the frame's diagonal
 _WORTH_MORE_TERMS = 1.03
 _MIN_TILT_DEGREES = 10
 _MAX_FOCAL_DOUBT = 0.02
@@ -94,7 +94,7 @@ def _fit(survey: Survey, views: list[View], model: str, guess: Lens | None) -> F
 def _check_poses(survey: Survey) -> None:
     distinct: list[View] = []
     for view in survey.views:
-        if all(view.distance_px(other, survey.board) > NEW_POSE * math.hypot(*survey.size) for other in distinct):
+        if all(view.distance_px(other, survey.board) > _SAME_POSE * math.hypot(*survey.size) for other in distinct):
             distinct.append(view)
         if len(distinct) == MIN_VIEWS:
             return

@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 
 from calib.board import Board, View
-from calib.lens import NEW_POSE
 from calib.pictures import Take, convert
 from calib.views import Finder, choose_finder, look
 from edge.camera import Camera, Shot
@@ -17,7 +16,8 @@ from edge.errors import LineFaultError, SortlineError
 from edge.frame import Array
 from edge.station import CameraSettings
 
-_STILL = 0.0004  # how far a board that is held still may move between frames, as a share of the frame's diagonal
+# How far the corners move, as a share of the frame's diagonal: from frame to frame, and from every view that is kept.
+_STILL, _MOVED = 0.0004, 0.02
 _FRAME_TIMEOUT_S = 5
 _log = logging.getLogger("sortline")
 
@@ -45,7 +45,7 @@ def capture(settings: Sequence[CameraSettings], board: Board, wanted: int, patie
             if finder and isinstance(before, View) and isinstance(last, View):
                 diagonal = math.hypot(*pictures[0].shape)
                 still = last.distance_px(before, finder.board) < _STILL * diagonal
-                if still and all(last.distance_px(view, finder.board) > NEW_POSE * diagonal for view in kept):
+                if still and all(last.distance_px(view, finder.board) > _MOVED * diagonal for view in kept):
                     kept.append(last)
                     takes.append(Take(last.name, pictures.copy))
                     deadline = time.monotonic() + patience_s

@@ -61,6 +61,7 @@ def _blank(height: int) -> Array:
 
 
 def _write(canvas: Array, text: str, x: int, y: int) -> None:
+    text = text.encode(errors="replace").decode()  # a file's name need not be valid text
     cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.5, _INK, 1, cv2.LINE_AA)
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from calib.board import View
-from calib.fit import MIN_VIEWS, Fit, arrays, move, pose_of, project, settle, tolerance_px
+from calib.fit import Fit, arrays, check_count, move, pose_of, project, settle, tolerance_px
 from calib.lens import MODELS, UNTIL_SETTLED, calibrate_lens, lens_of, start
 from calib.views import Survey
 from edge.errors import SortlineError
@@ -31,6 +31,7 @@ def calibrate_stereo(survey: Survey) -> Fit:
     dropped = left.dropped | right.dropped
     poses = {view.name: pose for view, pose in zip(left.views, left.poses, strict=True)}
     survey = replace(survey, views=[view for view in survey.views if view.name not in dropped], dropped=dropped)
+    check_count(survey.views, dropped)
     survey, repaired, between = _reconcile(survey, poses, right.rig.lens)
     _check_arrangement(between, left)
     model = max(left.model, right.model, key=list(MODELS).index)
@@ -67,18 +68,18 @@ def _reconcile(survey: Survey, poses: dict[str, Array], right: Lens) -> tuple[Su
     proposals = [propose(points[index], pixels) for index in voters for pixels in choices[index]]
     agreed: list[View] = []
     repaired, dropped, tolerance = [], dict(survey.dropped), tolerance_px(survey.size)
-    between = min(proposals, key=lambda pose: np.median(misses(pose).min(axis=1)), default=np.eye(4))
-    table = misses(between) if views else np.zeros((1, 1))
+    between = min(proposals, key=lambda pose: np.median(misses(pose).min(axis=1)))
+    table = misses(between)
     # One pair's proposal is rough, so this only catches what is far off. The joint fit sees the rest.
     limit = np.clip(5 * np.median(table.min(axis=1)), 5 * tolerance, 20 * tolerance)
-    for view, seen, row in zip(views, choices, table, strict=False):
+    for view, seen, row in zip(views, choices, table, strict=True):
         if row.min() > limit:
             dropped[view.name] = f"its two pictures disagree by {row.min():.0f} px; the board moved between them"
             continue
         agreed.append(replace(view, pixels=np.stack([view.pixels[0], seen[row.argmin()]])))
         if row.argmin():
             repaired.append(view.name)
-    if len(views) >= MIN_VIEWS and 2 * len(agreed) <= len(views):
+    if 2 * len(agreed) <= len(views):
         raise SortlineError(
             f"poor fit: left and right agree in only {len(agreed)} of {len(views)} pairs; check that pictures "
             "of the same name were taken at the same moment, and that neither camera moved"

@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from edge.errors import SortlineError
 from edge.files import write_whole
@@ -11,6 +12,7 @@ from edge.settings import Settings, explain
 
 FORMAT = 1
 MAX_BYTES = 1 << 20
+_ROUNDING = 1e-3  # for figures that were typed in
 Vector = tuple[float, float, float]
 Matrix = tuple[Vector, Vector, Vector]
 
@@ -19,7 +21,15 @@ class Lens(Settings):
     """OpenCV's pinhole model."""
 
     matrix: Matrix
-    distortion: tuple[float, ...] = Field(min_length=4, max_length=14)
+    distortion: tuple[float, ...]
+
+    @model_validator(mode="after")
+    def _is_a_lens(self) -> "Lens":
+        if len(self.distortion) not in (4, 5, 8, 12, 14):
+            raise ValueError("the distortion should have 4, 5, 8, 12 or 14 coefficients")
+        if min(self.matrix[0][0], self.matrix[1][1]) <= 0:
+            raise ValueError("the focal lengths should be over 0")
+        return self
 
 
 class Stereo(Settings):
@@ -29,12 +39,27 @@ class Stereo(Settings):
     rotation: Matrix
     translation_mm: Vector
 
+    @model_validator(mode="after")
+    def _is_a_pose(self) -> "Stereo":
+        turn = np.array(self.rotation)
+        if not np.allclose(turn @ turn.T, np.eye(3), atol=_ROUNDING) or np.linalg.det(turn) < 0:
+            raise ValueError("the rotation is not a rotation matrix")
+        if not any(self.translation_mm):
+            raise ValueError("the cameras are in the same place")
+        return self
+
 
 class Plane(Settings):
     """The points X of the left camera with `normal @ X == distance_mm`. The unit normal points away from the camera."""
 
     normal: Vector
     distance_mm: PositiveFloat
+
+    @model_validator(mode="after")
+    def _is_in_sight(self) -> "Plane":
+        if abs(np.linalg.norm(self.normal) - 1) > _ROUNDING or self.normal[2] <= 0:
+            raise ValueError("the normal should be 1 long, and point away from the camera")
+        return self
 
 
 class Rig(Settings):

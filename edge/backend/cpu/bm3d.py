@@ -59,7 +59,7 @@ def cut(planes: Buffer, sigmas: Buffer, top: int, left: int, tile: Buffer) -> No
 
 
 def match(guide: Buffer, matches: Buffer) -> None:
-    """Group blocks by their squared difference in each image's first plane. Every reference needs enough candidates."""
+    """Group blocks by their squared difference in each image's first plane. Tiles are 12x12 or more."""
     images, rows = matches.shape[:2]
     planes = guide[:: len(guide) // images]
     jobs = itertools.product(range(images), range(0, rows, _BAND))
@@ -142,6 +142,7 @@ def _match_band(plane: Array, first_row: int, matches: Array) -> None:
 
 @inlined
 def _compare_cell(window: Array, top: int, left: int, distances: Array, search: int) -> None:
+    """These loops vectorise because their indices are unsigned, and `search` is no constant to unroll."""
     y0, x0, reach = np.uint64(top), np.uint64(left), np.uint64(REACH)
     for down in range(np.uint64(search)):
         for across in range(np.uint64(search)):
@@ -185,7 +186,7 @@ def _filter_band(
     width, one, level = plane.shape[1], np.float32(1), np.float32(strength)
     forward, inverse, window = tables[0], tables[1], tables.reshape(3, -1)[2]
     noise, signal = np.empty(MEMBERS * _AREA, np.float32), np.empty(MEMBERS * _AREA, np.float32)
-    weights, ballots = np.empty_like(window), np.empty(len(window), np.int64)
+    block, weights, ballots = np.empty_like(window), np.empty_like(window), np.empty(len(window), np.int64)
     for group in groups:
         _analyse(plane, group, forward, noise)
         kept = one
@@ -200,14 +201,13 @@ def _filter_band(
                 large = abs(noise[index]) > level
                 noise[index] = np.float32(0) if large else noise[index]
                 kept += one if large else np.float32(0)
-        for depth in range(LEVELS):
-            _butterflies(noise, MEMBERS // 2 >> depth)
+        _haar(noise, True)
         for index in range(len(window)):
             weights[index] = np.int32(window[index] * (np.float32(FULL_VOTE) / kept))
         for member in range(MEMBERS):
-            transform(inverse, noise, member * _AREA, BLOCK, signal, 0)
+            transform(inverse, noise, member * _AREA, BLOCK, block, 0)
             for index in range(len(window)):
-                vote = np.int32(np.rint(weights[index] * signal[index]))
+                vote = np.int32(np.rint(weights[index] * block[index]))
                 ballots[index] = np.int64(vote) << 32 | np.int32(weights[index])
             place = group[member]
             for y in range(BLOCK):
@@ -220,20 +220,22 @@ def _analyse(plane: Array, group: Array, forward: Array, spectrum: Array) -> Non
     """Each block's transform, then Haar's across the group. The mean is left out: it is never taken for noise."""
     for member in range(MEMBERS):
         transform(forward, plane, group[member], plane.shape[1], spectrum, member * _AREA)
-    for depth in range(LEVELS):
-        _butterflies(spectrum, 1 << depth)
+    _haar(spectrum, False)
     spectrum[0] = 0
 
 
 @inlined
-def _butterflies(spectrum: Array, gap: int) -> None:
-    """One level of Haar's transform, which is its own inverse."""
-    for member in range(0, MEMBERS, 2 * gap):
-        low, high = np.uint64(member * _AREA), np.uint64((member + gap) * _AREA)
-        for index in range(np.uint64(len(spectrum) // MEMBERS)):
-            a, b = spectrum[low + index], spectrum[high + index]
-            spectrum[low + index] = np.float32(HALF_ROOT) * (a + b)
-            spectrum[high + index] = np.float32(HALF_ROOT) * (a - b)
+def _haar(spectrum: Array, backwards: bool) -> None:
+    """Across the group, in place. The inner loops unroll, so all levels take one pass."""
+    half_root = np.float32(HALF_ROOT)
+    for index in range(np.uint64(_AREA)):
+        for depth in range(LEVELS):
+            gap = 1 << (LEVELS - 1 - depth if backwards else depth)
+            for member in range(MEMBERS):
+                if member % (2 * gap) == 0:
+                    low, high = index + np.uint64(member * _AREA), index + np.uint64((member + gap) * _AREA)
+                    a, b = spectrum[low], spectrum[high]
+                    spectrum[low], spectrum[high] = half_root * (a + b), half_root * (a - b)
 
 
 @inlined

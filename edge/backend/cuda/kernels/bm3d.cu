@@ -4,6 +4,7 @@
 typedef Tensor<unsigned long long> Votes;
 typedef Tensor<int> Matches;  // its depth is images * rows
 const int AREA = BLOCK * BLOCK;
+enum Table { FORWARD, INVERSE, WINDOW };
 
 KERNEL copy(Planes planes, Planes target) {
   const Place at;
@@ -97,13 +98,13 @@ struct Group {
   }
 
   // Eight samples, `step` apart, times a table.
-  __device__ void multiply(int table, const float *samples, int step, float (&product)[BLOCK]) const {
+  __device__ void multiply(Table table, const float *samples, int step, float (&product)[BLOCK]) const {
     for (int to = 0; to < BLOCK; to++) product[to] = 0;
     for (int from = 0; from < BLOCK; from++)
       for (int to = 0; to < BLOCK; to++) product[to] += samples[from * step] * shared.tables[table][from][to];
   }
 
-  __device__ void transform_rows(int table) const {
+  __device__ void transform_rows(Table table) const {
     __syncthreads();
     for (int member = first; member < MEMBERS; member += BLOCK) {
       float product[BLOCK];
@@ -113,13 +114,16 @@ struct Group {
     __syncthreads();
   }
 
-  // One level of Haar's transform, which is its own inverse.
-  __device__ void butterflies(float (&spectrum)[MEMBERS], int gap) const {
+  __device__ static void haar(float (&spectrum)[MEMBERS], bool backwards) {
 #pragma unroll
-    for (int member = 0; member < MEMBERS; member++) {
-      if (member % (2 * gap)) continue;
-      const float a = spectrum[member], b = spectrum[member + gap];
-      spectrum[member] = (float)HALF_ROOT * (a + b), spectrum[member + gap] = (float)HALF_ROOT * (a - b);
+    for (int depth = 0; depth < LEVELS; depth++) {
+      const int gap = 1 << (backwards ? LEVELS - 1 - depth : depth);
+#pragma unroll
+      for (int member = 0; member < MEMBERS; member++) {
+        if (member % (2 * gap)) continue;
+        const float a = spectrum[member], b = spectrum[member + gap];
+        spectrum[member] = (float)HALF_ROOT * (a + b), spectrum[member + gap] = (float)HALF_ROOT * (a - b);
+      }
     }
   }
 
@@ -128,34 +132,32 @@ struct Group {
     __syncthreads();
     for (int member = first; member < MEMBERS; member += BLOCK) {
       float product[BLOCK];
-      multiply(0, tile.row(plane, 0) + places[member] + line, tile.width, product);
+      multiply(FORWARD, tile.row(plane, 0) + places[member] + line, tile.width, product);
       for (int y = 0; y < BLOCK; y++) shared.blocks[member][y][line] = product[y];
     }
-    transform_rows(0);
+    transform_rows(FORWARD);
 #pragma unroll
     for (int member = 0; member < MEMBERS; member++) spectrum[member] = shared.blocks[member][first][line];
-#pragma unroll
-    for (int depth = 0; depth < LEVELS; depth++) butterflies(spectrum, 1 << depth);
+    haar(spectrum, false);
     if (me == 0) spectrum[0] = 0;
   }
 
   // `kept` is this thread's part of the noise power that stays in the group.
   __device__ void vote(float (&noise)[MEMBERS], float kept, Votes votes) const {
-#pragma unroll
-    for (int depth = 0; depth < LEVELS; depth++) butterflies(noise, MEMBERS / 2 >> depth);
+    haar(noise, true);
 #pragma unroll
     for (int member = 0; member < MEMBERS; member++) shared.blocks[member][first][line] = noise[member];
     shared.kept[me] = kept;
-    transform_rows(1);
+    transform_rows(INVERSE);
     float total = 1;
     for (int thread = 0; thread < AREA; thread++) total += shared.kept[thread];
     const float full = (float)FULL_VOTE / total;
     for (int member = first; member < MEMBERS; member += BLOCK) {
       float column[BLOCK];
-      multiply(1, &shared.blocks[member][0][line], BLOCK + 1, column);
+      multiply(INVERSE, &shared.blocks[member][0][line], BLOCK + 1, column);
       unsigned long long *pixels = votes.row(plane, 0) + places[member] + line;
       for (int y = 0; y < BLOCK; y++) {
-        const unsigned weight = shared.tables[2][y][line] * full;
+        const unsigned weight = shared.tables[WINDOW][y][line] * full;
         atomicAdd(pixels + y * votes.width, (unsigned long long)__float2int_rn(weight * column[y]) << 32 | weight);
       }
     }

@@ -19,6 +19,7 @@ from edge.vision.denoisers import METHODS, Denoising
 log = logging.getLogger("sortline")
 
 _KEPT_SAMPLES = 64_000_000  # a stream of like images reuses its buffers, unless they are huge
+_LARGEST = 1e15  # sums of larger samples' squares could overflow float32
 _kept_denoiser: Callable[..., ImageDenoiser] = lru_cache(maxsize=1)(ImageDenoiser)
 
 
@@ -47,8 +48,8 @@ def denoise_and_measure(
     settings = _settings(method, options)
     if sigma is not None and not 0 <= sigma < math.inf:
         raise SortlineError(f"sigma is {sigma}; give 0 or more, or leave it out to have it estimated")
-    if image.dtype == np.float32 and not np.isfinite(image).all():
-        raise SortlineError("the image holds NaN or infinite values; replace them first")
+    if image.dtype == np.float32 and not -_LARGEST <= image.min() <= image.max() <= _LARGEST:
+        raise SortlineError(f"the image holds NaN, or values beyond {_LARGEST:g}; replace them first")
     device = open_backend(backend, for_network=False)
     log.info("Back end: %s.", device.description)
     samples = np.atleast_3d(image)

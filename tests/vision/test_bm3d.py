@@ -203,6 +203,12 @@ def test_the_api_names_what_is_wrong(options, complaint):
         sortline.denoise(np.zeros((8, 8), np.uint8), **options)
 
 
+@pytest.mark.parametrize("value", [-np.inf, 3e38])
+def test_values_that_would_overflow_are_refused(value):
+    with pytest.raises(sortline.SortlineError, match="beyond"):
+        sortline.denoise(np.full((8, 8), value, np.float32), "bm3d")
+
+
 def test_the_command(tmp_path):
     image, paths = noisy(scene((40, 50)), 8).astype(np.uint8), (tmp_path / "in.png", tmp_path / "out.png")
     write_image(paths[0], image)

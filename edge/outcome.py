@@ -6,7 +6,18 @@ from typing import Literal
 from edge.frame import Box
 
 Outcome = Literal["sorted", "unknown", "late", "lost", "error"]
-Doubt = Literal["unlike anything taught", "cut by the frame's edge", "several parts", "no part found", "not a number"]
+Doubt = Literal[
+    "unlike anything taught",
+    "cut by the frame's edge",
+    "several parts",
+    "no part found",
+    "not a number",
+    "unreadable",
+    "seen by one camera only",
+    "the views disagree",
+    "its size could not be measured",
+]
+SIZES = ("length_mm", "width_mm", "height_mm")
 
 
 @dataclass(frozen=True)
@@ -17,6 +28,9 @@ class Part:
     confidence: float
     box: Box | None
     reason: Doubt | None = None
+    length_mm: float | None = None
+    width_mm: float | None = None
+    height_mm: float | None = None
 
     @property
     def unknown(self) -> bool:

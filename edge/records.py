@@ -14,15 +14,29 @@ from typing import Any
 
 from edge.errors import SortlineError
 from edge.line.ledger import Entry
+from edge.outcome import SIZES
 
 FORMAT = 1
-COLUMNS = ("part", "time", "label", "confidence", "outlet", "outcome", "reason", "latency_ms", "source", "model")
+COLUMNS = (
+    "part",
+    "time",
+    "label",
+    "confidence",
+    "outlet",
+    "outcome",
+    "reason",
+    "latency_ms",
+    "source",
+    "model",
+    *SIZES,
+)
 _FILE = "records.db"
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE parts (
     part INTEGER PRIMARY KEY, time REAL NOT NULL, label TEXT, confidence REAL, outlet INTEGER NOT NULL,
-    outcome TEXT NOT NULL, reason TEXT, latency_ms REAL, source TEXT, model TEXT
+    outcome TEXT NOT NULL, reason TEXT, latency_ms REAL, source TEXT, model TEXT,
+    length_mm REAL, width_mm REAL, height_mm REAL
 );
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -100,6 +114,7 @@ class Recorder:
             entry.latency_ns and round(entry.latency_ns / 1e6, 3),
             _text(decision.source),
             self._model,
+            *(seen and getattr(seen, size) for size in SIZES),
         )
 
 

@@ -1,18 +1,28 @@
 """The station file. docs/station.md describes every key."""
 
 import unicodedata
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import tomli
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from edge.backend import BackendName
 from edge.controller import wire
 from edge.controller.text import check_template
 from edge.errors import SortlineError
+from edge.model.file import Manifest
+from edge.outcome import SIZES
 from edge.settings import Settings, explain, suggest
+from edge.vision.prepare import Preprocessing
 
 MAX_BYTES = 1 << 20
 _PYLON_KEYS = {"trigger", "trigger_edge", "exposure_us", "gain_db", "region", "pixel_format", "pfs", "images"}
@@ -39,6 +49,20 @@ Label = Annotated[
 ]
 
 
+def _rising(limits: Any) -> Any:
+    if not (
+        isinstance(limits, list | tuple)
+        and len(limits) == 2
+        and all(type(mm) in (int, float) for mm in limits)
+        and limits[0] < limits[1]
+    ):
+        raise ValueError("give the least and then the most, as in [11.8, 12.2]")
+    return limits
+
+
+Tolerance = Annotated[tuple[float, float], BeforeValidator(_rising)]
+
+
 def _locate_source(source: str, info: ValidationInfo) -> str:
     if source.lower().startswith("pylon:"):
         return "pylon:" + source[6:].strip()
@@ -47,6 +71,7 @@ def _locate_source(source: str, info: ValidationInfo) -> str:
 
 class CameraSettings(Settings):
     source: Annotated[str, Field(min_length=1), AfterValidator(_locate_source)]
+    role: Annotated[Literal["left", "right"], Lower] | None = None
     fps: float | None = Field(None, gt=0, le=10_000)
     bits: int | None = Field(None, ge=9, le=16)
     max_delay_ms: float = Field(50, gt=0, le=10_000)
@@ -104,7 +129,14 @@ class ControllerSettings(Settings):
 class Rule(Settings):
     label: OneOrMore[Label] | None = None
     min_confidence: float = Field(0, ge=0, le=1)
+    length_mm: Tolerance | None = None
+    width_mm: Tolerance | None = None
+    height_mm: Tolerance | None = None
     outlet: Outlet
+
+    @property
+    def tolerances(self) -> dict[str, tuple[float, float]]:
+        return {size: limits for size in SIZES if (limits := getattr(self, size))}
 
 
 class GateSettings(Settings):
@@ -117,9 +149,10 @@ class GateSettings(Settings):
 
 class Station(Settings):
     model: Beside | None = None
+    rig: Beside | None = None
     records: Beside = Field(Path("records"), validate_default=True)
     backend: Annotated[BackendName, Lower] = "auto"
-    camera: OneOrMore[CameraSettings] = Field(min_length=1, max_length=1)
+    camera: OneOrMore[CameraSettings] = Field(min_length=1, max_length=2)
     line: LineSettings = LineSettings()
     controller: ControllerSettings = ControllerSettings()
     rule: OneOrMore[Rule] = Field([])
@@ -134,12 +167,34 @@ class Station(Settings):
         assert self.line.speed_mm_s
         return round(1e6 * gate.distance_mm / self.line.speed_mm_s - 1e3 * gate.delay_ms)
 
-    def check_labels(self, classes: Sequence[str]) -> None:
+    def check_model(self, manifest: Manifest | None) -> None:
+        """Refuse a station that asks of its model what the model cannot give."""
+        classes, settings = (manifest.classes, manifest.preprocessing) if manifest else ([], Preprocessing())
+        if settings.stereo and len(self.camera) == 1:
+            raise SortlineError(
+                'the model was trained on pairs; give the station cameras with role = "left" and "right"'
+            )
+        if len(self.camera) == 2 and not settings.stereo:
+            raise SortlineError("a left and a right camera need a model that was trained on pairs")
         for number, rule in enumerate(self.rule, 1):
+            if rule.tolerances and not (settings.rig and settings.locating):
+                raise SortlineError(
+                    f"rule {number} tests a size, but the model measures none; train it on pairs with --rig"
+                )
             for label in rule.label or ():
                 if label not in classes:
-                    fix = suggest(label, list(classes)) if classes else 'add model = "NAME.sortline"'
+                    fix = suggest(label, classes) if classes else 'add model = "NAME.sortline"'
                     raise SortlineError(f"rule {number} names {label!r}, which is no class of the model; {fix}")
+
+    @field_validator("camera")
+    @classmethod
+    def _left_then_right(cls, cameras: list[CameraSettings]) -> list[CameraSettings]:
+        cameras = sorted(cameras, key=lambda camera: camera.role or "")
+        if [camera.role for camera in cameras] not in ([None], ["left", "right"]):
+            raise ValueError('give one camera with no role, or one with role = "left" and one with role = "right"')
+        if len({(camera.kind, camera.wired, camera.fps or cameras[0].fps) for camera in cameras}) > 1:
+            raise ValueError("the left and right cameras need one kind of source, one kind of trigger and one fps")
+        return cameras
 
     @model_validator(mode="after")
     def _can_work(self) -> "Station":

@@ -48,9 +48,9 @@ def export(file: ModelFile, backend: "CudaBackend", precision: Precision | None 
             return export(file, backend, "fp16")
         except SortlineError as error:
             return replace(export(file, backend, "fp32"), refusal=str(error).split(";")[0])
-    side = file.manifest.preprocessing.side
+    side, batches = file.manifest.preprocessing.side, file.manifest.preprocessing.batches(backend)
     with backend.current():
-        plans = {batch: build_plan(file.graphs[precision], (batch, 3, side, side)) for batch in backend.batches}
+        plans = {batch: build_plan(file.graphs[precision], (batch, 3, side, side)) for batch in batches}
     inspector = Inspector(file, backend, Engines(backend, plans))
     parities = [measure_parity(inspector.extract, file, batch) for batch in plans]
     for parity in parities:
@@ -71,7 +71,7 @@ def load_exported(file: ModelFile, backend: "CudaBackend") -> Exported | None:
     try:
         with zipfile.ZipFile(path) as archive:
             precision = json.loads(archive.read("engine.json"))["precision"]
-            plans = {batch: archive.read(f"{batch}.plan") for batch in backend.batches}
+            plans = {batch: archive.read(f"{batch}.plan") for batch in file.manifest.preprocessing.batches(backend)}
         inspector = Inspector(file, backend, Engines(backend, plans))
         parity = measure_parity(inspector.extract, file)
     except (OSError, KeyError, zipfile.BadZipFile, SortlineError):
@@ -81,5 +81,6 @@ def load_exported(file: ModelFile, backend: "CudaBackend") -> Exported | None:
 
 def _cache_path(file: ModelFile, backend: "CudaBackend") -> Path:
     """An engine loads only on the kind of GPU, and in the TensorRT, that built it."""
-    name = f"{file.graph_hash}-{backend.gpu}-{tensorrt().__name__}-{tensorrt().__version__}"
+    batches = file.manifest.preprocessing.batches(backend)
+    name = "-".join(map(str, (file.graph_hash, *batches, backend.gpu, tensorrt().__name__, tensorrt().__version__)))
     return cache_folder("engines") / (re.sub(r"[^\w.-]+", "_", name) + ".zip")

@@ -14,16 +14,18 @@ if TYPE_CHECKING:
     from edge.model.inspector import Inspector
     from edge.outcome import Part
     from sortline.denoising import denoise
+    from sortline.fusing import fuse
     from sortline.loading import load
 
 __version__ = "0.1.0"
-__all__ = ["Inspector", "Part", "SortlineError", "denoise", "load"]
+__all__ = ["Inspector", "Part", "SortlineError", "denoise", "fuse", "load"]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "Inspector": "edge.model.inspector",
     "Part": "edge.outcome",
     "denoise": "sortline.denoising",
+    "fuse": "sortline.fusing",
     "load": "sortline.loading",
 }
 

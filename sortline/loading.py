@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -9,8 +10,9 @@ from edge.backend import BackendName
 from edge.backend.choice import open_backend
 from edge.errors import SortlineError
 from edge.model.file import ModelFile
-from edge.model.inspector import SAMPLE, Inspector
+from edge.model.inspector import Inspector
 from edge.model.parity import measure_parity
+from edge.rig import Rig
 from export.engine import export, load_exported
 
 if TYPE_CHECKING:
@@ -19,9 +21,20 @@ if TYPE_CHECKING:
 log = logging.getLogger("sortline")
 
 
-def load(path: str | os.PathLike[str], backend: BackendName = "auto") -> Inspector:
-    """Open a model file, checked and warmed up. On `cuda`, a missing engine is built first."""
+def load(
+    path: str | os.PathLike[str], backend: BackendName = "auto", rig: str | os.PathLike[str] | None = None
+) -> Inspector:
+    """Open a model file, checked and warmed up. On `cuda`, a missing engine is built first.
+
+    A stereo model holds the rig that it was trained with; `rig` names a newer calibration to use in its place.
+    """
     file = ModelFile.read(Path(path))
+    if rig:
+        settings = file.manifest.preprocessing
+        if not settings.rig:
+            raise SortlineError(f"{path} was trained without a rig; leave the rig out, or train with --rig")
+        settings = settings.model_copy(update={"rig": Rig.read(Path(rig))})
+        file = replace(file, manifest=file.manifest.model_copy(update={"preprocessing": settings}))
     device = open_backend(backend)
     if device.name == "cuda":
         gpu = cast("CudaBackend", device)
@@ -39,5 +52,5 @@ def load(path: str | os.PathLike[str], backend: BackendName = "auto") -> Inspect
                 f"{path} was altered: it does not reproduce its own outputs ({parity}); copy or train it again"
             )
     log.info("Back end: %s.", inspector.backend_description)
-    inspector.inspect(SAMPLE)  # compiles what the first real part would otherwise wait for
+    inspector.warm_up()
     return inspector

@@ -10,11 +10,12 @@ from contextlib import ExitStack, closing, contextmanager
 
 from edge.backend import BackendName
 from edge.camera import Camera
-from edge.camera.sources import open_camera
+from edge.camera.sources import open_cameras
 from edge.errors import LineFaultError
 from edge.line.assembly import run_line
+from edge.line.loop import Judge
 from edge.line.tally import Tally
-from edge.model.inspector import SAMPLE, find_only
+from edge.model.inspector import find_only, sample
 from edge.records import Recorder
 from edge.station import Station
 from sortline.cli.options import report
@@ -26,18 +27,23 @@ log = logging.getLogger("sortline")
 def run_station(
     station: Station, backend: BackendName, parts: int | None, as_json: bool, camera: Camera | None = None
 ) -> None:
-    model = load(station.model, backend) if station.model else None
-    station.check_labels(model.classes if model else [])
-    judge = model.classify if model else find_only
-    judge(SAMPLE)
+    model = load(station.model, backend, station.rig) if station.model else None
+    station.check_model(model.manifest if model else None)
+    judge: Judge = model.classify if model else find_only
+    if not model:
+        find_only(sample(96, 96))  # compiled before the first part
     tally, fault = Tally(), None
 
     def ready() -> None:
-        log.info("Ready: %s, controller on %s.", station.camera[0].source, station.controller.port)
+        log.info(
+            "Ready: %s, controller on %s.",
+            " and ".join(each.source for each in station.camera),
+            station.controller.port,
+        )
 
     with ExitStack() as stack:
         camera = stack.enter_context(
-            closing(camera or open_camera(station.camera[0], model.manifest.bits if model else None))
+            closing(camera or open_cameras(station.camera, model.manifest.bits if model else None))
         )
         recorder = stack.enter_context(closing(Recorder(station.records, model.identity if model else None)))
         halted = stack.enter_context(_stop_signals())
@@ -47,7 +53,11 @@ def run_station(
         except LineFaultError as error:
             fault = error
     summary = tally.summary() | {"backend": model.backend if model else "cpu", "unrecorded": recorder.unrecorded}
-    outlets = "".join(f"\n  outlet {outlet}: {count}" for outlet, count in sorted(tally.outlets.items()))
+    names = {rule.outlet: f" ({', '.join(rule.label)})" for rule in reversed(station.rule) if rule.label}
+    names[station.line.failsafe_outlet] = " (fail-safe)"
+    outlets = "".join(
+        f"\n  outlet {outlet}{names.get(outlet, '')}: {count}" for outlet, count in sorted(tally.outlets.items())
+    )
     report(summary, _describe(tally) + outlets, as_json)
     if fault:
         raise fault

@@ -1,30 +1,30 @@
-"""Remake the demo's model, from scratch, on the simulator's own pictures: `python -m train.demo OUT.sortline`."""
+"""Remake a demo's model, from scratch, on the simulator's own pictures: `python -m train.demo OUT [--stereo]`."""
 
-import sys
 import tempfile
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
+import typer
 from torch import Tensor, nn
 
-from edge.frame import Frame
-from edge.images import write_image
-from edge.sim.belt import render
+from edge.model.file import References
+from edge.sim import pictures
+from edge.sim.stereo import Cameras
 from edge.vision.prepare import Preprocessing
 from train.augment import views
-from train.dataset import read_dataset
+from train.dataset import Dataset, read_dataset
 from train.model import make_model, prepare
 from train.progress import Progress
+from train.reader import Reader
 from train.recipes import Trained
 from train.recipes.ridge import pool
 from train.survey import Survey
 
-CLASSES = ("crack", "dirty", "good")
-SETTINGS = Preprocessing(side=96)
 _CHANNELS = (3, 12, 24, 32, 48)
-_PICTURES, _VIEWS, _EPOCHS, _BATCH = 1500, 3, 8, 50
+_VIEWS, _EPOCHS, _BATCH = 3, 8, 48
 
 
 class Small(nn.Module):
@@ -43,15 +43,17 @@ class Small(nn.Module):
         return torch.cat(pooled, 1)
 
 
-def _learn(random: np.random.Generator, progress: Progress) -> nn.Module:
-    batches = []
-    for index in progress.track(range(_PICTURES), _PICTURES, "Rendering"):
-        frame = Frame.of(render(CLASSES[index % len(CLASSES)], random))
-        batches.append(prepare(views(frame, SETTINGS.regions(frame)[0].crop, _VIEWS, random, located=True), SETTINGS))
-    images = torch.from_numpy(np.concatenate(batches))
-    labels = torch.arange(_PICTURES).repeat_interleave(_VIEWS) % len(CLASSES)
+def _learn(dataset: Dataset, survey: Survey, progress: Progress) -> nn.Module:
+    random, read, labelled = np.random.default_rng(0), Reader(dataset, survey), dataset.labelled()
+    found = (read(path) for path, _ in progress.track(labelled, len(labelled), "Cropping"))
+    crops = [
+        prepare(views(each.frame, each.region.crop, _VIEWS, random, located=True), survey.for_pictures)
+        for each in found
+    ]
+    images = torch.from_numpy(np.concatenate(crops))
+    labels = torch.tensor([dataset.classes.index(label) for _, label in labelled]).repeat_interleave(_VIEWS)
     network = Small()
-    whole = nn.Sequential(network, nn.Linear(2 * sum(_CHANNELS[1:]), len(CLASSES)))
+    whole = nn.Sequential(network, nn.Linear(2 * sum(_CHANNELS[1:]), len(dataset.classes)))
     optimiser = torch.optim.AdamW(whole.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=_EPOCHS * len(images) // _BATCH)
     for _ in progress.track(range(_EPOCHS), _EPOCHS, "Training"):
@@ -65,19 +67,25 @@ def _learn(random: np.random.Generator, progress: Progress) -> nn.Module:
     return network.eval()
 
 
-def remake(path: Path) -> None:
+def remake(path: Path, stereo: bool = False) -> None:
     torch.manual_seed(0)
-    random, progress = np.random.default_rng(0), Progress()
-    trained = Trained("ridge", "demo", _learn(random, progress), [2 * sum(_CHANNELS[1:-1]), 2 * _CHANNELS[-1]])
+    progress = Progress()
+    survey = Survey(Preprocessing(stereo=True, rig=Cameras().rig) if stereo else Preprocessing(side=96), None)
+
+    def rendered(folder: Path, each: int, seed: int) -> Dataset:
+        (pictures.write_pairs if stereo else pictures.write_eggs)(folder, each, seed)
+        return read_dataset(folder, "train")
+
     with tempfile.TemporaryDirectory() as folder:
-        for kind in CLASSES:
-            Path(folder, kind).mkdir()
-            for index in range(200):
-                write_image(Path(folder, kind, f"{index}.bmp"), render(kind, random))
-        model = make_model(trained, read_dataset(Path(folder), "train"), Survey(SETTINGS, None), 0, progress)
+        network = _learn(rendered(Path(folder, "network"), 20 if stereo else 480, 1000), survey, progress)
+        trained = Trained("ridge", "demo", network, [2 * sum(_CHANNELS[1:-1]), 2 * _CHANNELS[-1]])
+        model = make_model(trained, rendered(Path(folder, "head"), 30 if stereo else 200, 1001), survey, 0, progress)
+    if stereo:  # to stay under 1 MB
+        references = References(model.references.pictures[:2], model.references.features[:2])
+        model = replace(model, examples=model.examples.thinned(20), references=references)
     model.write(path)
     progress.say(f"Wrote {path}. Held-out accuracy: {model.manifest.scores['held_out']['accuracy']:.1%}.")
 
 
 if __name__ == "__main__":
-    remake(Path(sys.argv[1]))
+    typer.run(remake)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from edge.errors import SortlineError, UnreadableImageError
-from edge.images import read_frame
 from edge.model.inspector import Inspector
 from train.dataset import Dataset
 from train.progress import Progress
@@ -20,7 +19,7 @@ def evaluate(model: Inspector, dataset: Dataset, bits: int | None, progress: Pro
     pairs, unknown = [], 0
     for path, label in progress.track(labelled, len(labelled), "Classifying"):
         try:
-            part = model.classify(read_frame(path, bits or model.manifest.bits))
+            part = model.classify(*dataset.frames(path, bits or model.manifest.bits))
         except UnreadableImageError as error:
             progress.say(f"Skipped: {error}")
             continue

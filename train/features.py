@@ -13,14 +13,13 @@ from edge.backend.cpu import CpuBackend
 from edge.backend.cpu.network import OnnxNetwork
 from edge.errors import SortlineError, UnreadableImageError
 from edge.frame import Array
-from edge.images import read_frame
 from edge.model.examples import Examples
-from edge.model.inspector import log_sizes
 from edge.vision.features import Extractor
 from edge.vision.locate import Region
 from train.augment import views
 from train.dataset import Dataset
 from train.progress import Progress
+from train.reader import Reader
 from train.survey import Survey
 
 MIN_PICTURES = 3
@@ -33,6 +32,7 @@ class Seen:
     path: Path
     label: int
     region: Region
+    log_sizes: list[float]
 
 
 def check_counts(counts: dict[str, int], kind: str = "pictures") -> None:
@@ -51,41 +51,40 @@ def collect(
     count = max(1, min(max(_VIEW_BUDGET // len(labelled), _MIN_VIEWS), _MAX_VIEWS, _VIEW_LIMIT // len(labelled)))
     features = np.empty((len(labelled), count, width), np.float32)
     seen: list[Seen] = []
-    results = _extract([path for path, _ in labelled], survey, graph, (count, width), seed)
+    results = _extract(dataset, survey, graph, (count, width), seed)
     for (path, label), result in zip(
         labelled, progress.track(results, len(labelled), "Looking at pictures"), strict=True
     ):
         if isinstance(result, str):
             progress.say(f"Skipped: {result}")
         else:
-            region, features[len(seen)] = result
-            seen.append(Seen(path, label, region))
+            region, log_sizes, features[len(seen)] = result
+            seen.append(Seen(path, label, region, log_sizes))
     labels = np.array([picture.label for picture in seen], int)
     counts = np.bincount(labels, minlength=len(dataset.classes)).tolist()
     check_counts(dict(zip(dataset.classes, counts, strict=True)), "readable pictures with a part in them")
-    rows = (log_sizes([picture.region for picture in seen]), labels, np.arange(len(seen)))
+    rows = (np.array([picture.log_sizes for picture in seen], np.float32), labels, np.arange(len(seen)))
     return Examples(features[: len(seen)].reshape(-1, width), *(np.repeat(row, count, axis=0) for row in rows)), seen
 
 
 def _extract(
-    paths: list[Path], survey: Survey, graph: bytes, shape: tuple[int, int], seed: int
-) -> Iterator[tuple[Region, Array] | str]:
+    dataset: Dataset, survey: Survey, graph: bytes, shape: tuple[int, int], seed: int
+) -> Iterator[tuple[Region, list[float], Array] | str]:
     """A picture a core: that is faster than sharing the cores within each pass of the network."""
-    settings, (count, width) = survey.preprocessing, shape
+    settings, (count, width), paths = survey.for_pictures, shape, [path for path, _ in dataset.labelled()]
     network, mine = OnnxNetwork(graph, threads=1), threading.local()
 
     def start() -> None:
-        mine.extract = Extractor(CpuBackend(), network, settings, width)
+        mine.read, mine.extract = Reader(dataset, survey), Extractor(CpuBackend(), network, settings, width)
 
-    def extract(index: int) -> tuple[Region, Array] | str:
+    def extract(index: int) -> tuple[Region, list[float], Array] | str:
         try:
-            frame = read_frame(paths[index], survey.bits)
+            picture = mine.read(paths[index])
         except UnreadableImageError as error:
             return str(error)
-        if not (regions := settings.regions(frame)):
-            return f"no part was found in {paths[index]}"
         random = np.random.default_rng([seed, index])
-        return regions[0], mine.extract(views(frame, regions[0].crop, count, random, located=bool(settings.locating)))
+        cuts = views(picture.frame, picture.region.crop, count, random, located=bool(settings.locating))
+        return picture.region, picture.log_sizes, mine.extract(cuts)
 
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)), initializer=start)
     try:

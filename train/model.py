@@ -1,5 +1,6 @@
 """From a network and a dataset to a model file."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -10,7 +11,6 @@ from edge.backend.cpu import CpuBackend
 from edge.backend.cpu.network import OnnxNetwork
 from edge.errors import SortlineError
 from edge.frame import Array, Frame
-from edge.images import read_frame
 from edge.model.file import Manifest, ModelFile, References
 from edge.model.fit import fit_head
 from edge.model.parity import measure_parity
@@ -21,6 +21,7 @@ from train.dataset import Dataset
 from train.evaluate import score
 from train.features import Seen, collect
 from train.progress import Progress
+from train.reader import Reader
 from train.recipes import Trained
 from train.survey import Survey
 
@@ -29,7 +30,9 @@ _REFERENCES = 6
 _RARELY = 0.005
 
 
-def make_model(trained: Trained, dataset: Dataset, survey: Survey, seed: int, progress: Progress) -> ModelFile:
+def make_model(
+    trained: Trained, dataset: Dataset, survey: Survey, seed: int, progress: Progress, defects: Sequence[str] = ()
+) -> ModelFile:
     """The head is fitted to the exported graph's own features, so it meets on the line what it met here."""
     settings, classes, width = survey.preprocessing, dataset.classes, sum(trained.layers)
     graphs = to_onnx(trained.network, settings.side)
@@ -41,6 +44,7 @@ def make_model(trained: Trained, dataset: Dataset, survey: Survey, seed: int, pr
         recipe=trained.recipe,
         backbone=trained.backbone,
         classes=classes,
+        defects=list(defects),
         preprocessing=settings,
         layers=trained.layers,
         bits=survey.bits,
@@ -53,7 +57,7 @@ def make_model(trained: Trained, dataset: Dataset, survey: Survey, seed: int, pr
         graphs,
         head,
         replace(kept, features=kept.features.astype(np.float16)),
-        _references(trained, seen, survey),
+        _references(trained, Reader(dataset, survey), seen, survey),
     )
     parity = measure_parity(Extractor(CpuBackend(), OnnxNetwork(graphs["fp32"]), settings, width), model)
     if not parity.holds:
@@ -70,11 +74,11 @@ def prepare(cuts: list[Cut], settings: Preprocessing) -> Array:
     return np.asarray(preparer.images)
 
 
-def _references(trained: Trained, seen: list[Seen], survey: Survey) -> References:
+def _references(trained: Trained, read: Reader, seen: list[Seen], survey: Survey) -> References:
     """Parts from all through the dataset. They are not square, so that checking them takes a real resize."""
     side, pictures = survey.preprocessing.side, []
     for index in np.linspace(0, len(seen) - 1, _REFERENCES, dtype=int):
-        pixels = read_frame(seen[index].path, survey.bits).pixels
+        pixels = read(seen[index].path).frame.pixels
         x, y, width, height = map(round, seen[index].region.crop)
         part = cv2.resize(
             pixels[max(y, 0) : y + height, max(x, 0) : x + width], (side + 16, side), interpolation=cv2.INTER_AREA

@@ -23,6 +23,12 @@ class Survey:
     preprocessing: Preprocessing
     bits: int | None
 
+    @property
+    def for_pictures(self) -> Preprocessing:
+        """What is left to do to a `Reader`'s pictures: a fused one is denoised already."""
+        done = {"stereo": False, "rig": None, "denoising": None} if self.preprocessing.stereo else {}
+        return self.preprocessing.model_copy(update=done)
+
 
 def survey(dataset: Dataset, bits: int | None, *, locating: bool | None = None) -> Survey:
     """With `locating` unset, parts are located if the pictures hold separable ones."""
@@ -45,7 +51,9 @@ def survey(dataset: Dataset, bits: int | None, *, locating: bool | None = None) 
         check_depth(brightest, dataset.folder)
         bits = 16
     chosen = None if locating is False else _choose_grid(found) or (Locating() if locating else None)
-    return Survey(Preprocessing(locating=chosen, channels="RGB" if in_colour else "grey"), bits)
+    return Survey(
+        Preprocessing(locating=chosen, channels="RGB" if in_colour else "grey", stereo=bool(dataset.rights)), bits
+    )
 
 
 def _read(path: Path) -> np.ndarray | None:

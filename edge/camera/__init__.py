@@ -12,6 +12,12 @@ class Shot:
 
     frame: Frame
     source: str | None = None
+    right: Frame | None = None  # of a pair, whose left view is `frame`
+    exposed_at_ns: int | None = None  # on the camera's own clock, if it has one
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        return (self.frame,) if self.right is None else (self.frame, self.right)
 
 
 @dataclass(frozen=True)

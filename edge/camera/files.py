@@ -1,6 +1,6 @@
 """Frames from a folder of images or from a video file: the next one each time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -31,16 +31,21 @@ class Playback:
 
 
 class Folder(Playback):
-    def __init__(self, folder: Path, bits: int | None) -> None:
+    def __init__(self, folder: Path, bits: int | None, paths: Sequence[Path | None] | None = None) -> None:
+        """`paths` are the files to play, if not all in order. None stands for one that is missing."""
         if not folder.is_dir():
             raise SortlineError(f"the camera source {folder} does not exist; give a folder, a video or pylon:SERIAL")
-        paths = list_images(folder)
+        paths = paths or list_images(folder)
         if not paths:
             raise SortlineError(f"there are no images in {folder}; it should hold JPEG, PNG, BMP, TIFF or WebP files")
 
-        def shot(path: Path) -> Shot | Missed:
+        def shot(path: Path | None) -> Shot | Missed:
             try:
-                return Shot(read_frame(path, bits), str(path.relative_to(folder)))
+                return (
+                    Shot(read_frame(path, bits), str(path.relative_to(folder)))
+                    if path
+                    else Missed(f"{folder} has no picture of it")
+                )
             except UnreadableImageError as error:
                 return Missed(str(error))
 

@@ -103,7 +103,8 @@ class PylonCamera:
         )
         lines = np.frombuffer(result.GetImageMemoryView(), np.uint8 if bits == 8 else np.uint16).reshape(shape[0], -1)
         pixels = np.ascontiguousarray(lines[:, : np.prod(shape[1:])]).reshape(shape)
-        return Shot(Frame(pixels if bits == 8 else to_8_bits(pixels, self._settings.bits or bits), layout))
+        frame = Frame(pixels if bits == 8 else to_8_bits(pixels, self._settings.bits or bits), layout)
+        return Shot(frame, exposed_at_ns=round(result.TimeStamp * self._tick_ns) or None)
 
     def _configure(self) -> None:
         """The .pfs file first, so that the station file overrides it."""
@@ -119,6 +120,8 @@ class PylonCamera:
             x, y, camera.Width.Value, camera.Height.Value = settings.region
             camera.OffsetX.Value, camera.OffsetY.Value = x, y
         self._format = self._choose_format()
+        rate = camera.GevTimestampTickFrequency  # a USB camera counts nanoseconds
+        self._tick_ns: float = 1e9 / rate.Value if rate.IsReadable() and rate.Value else 1
         if settings.exposure_us is not None:
             self._set_by_hand("Exposure", ("ExposureTime", "ExposureTimeAbs"), settings.exposure_us)
         if settings.gain_db is not None:

@@ -10,12 +10,10 @@ from edge.controller import Controller, wire
 from edge.controller.native import NativeController
 from edge.controller.port import Port
 from edge.controller.text import TextController
-from edge.frame import Frame
 from edge.line import loop, triggers
 from edge.line.ledger import Entry, Ledger
 from edge.line.rules import Rules
 from edge.line.tally import Tally
-from edge.outcome import Part
 from edge.records import Recorder
 from edge.sim.controller import SimulatedController
 from edge.station import Station
@@ -28,7 +26,7 @@ _SIM_DEADLINE_US = 500_000
 def run_line(
     station: Station,
     camera: Camera,
-    judge: Callable[[Frame], Part],
+    judge: loop.Judge,
     recorder: Recorder,
     tally: Tally,
     *,

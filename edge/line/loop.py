@@ -7,14 +7,16 @@ from dataclasses import replace
 
 from edge.camera import Camera, Missed
 from edge.controller import Announced, Controller
-from edge.frame import Frame
+from edge.errors import SortlineError
 from edge.line.ledger import Ledger
 from edge.line.rules import Rules
 from edge.line.triggers import Trigger
 from edge.outcome import Decision, Part
 
+Judge = Callable[..., Part]  # of a frame, or of a left and a right one
 
-def look(camera: Camera, judge: Callable[[Frame], Part], rules: Rules, timeout_s: float) -> Decision | None:
+
+def look(camera: Camera, judge: Judge, rules: Rules, timeout_s: float) -> Decision | None:
     """The decision on the camera's next frame, if one comes in time."""
     shot = camera.grab(timeout_s)
     if shot is None:
@@ -23,7 +25,9 @@ def look(camera: Camera, judge: Callable[[Frame], Part], rules: Rules, timeout_s
         return rules.fail("lost", shot.reason)
     received_ns = time.monotonic_ns()
     try:
-        decision = rules.decide(judge(shot.frame))
+        decision = rules.decide(judge(*shot.frames))
+    except SortlineError:  # the station is set up wrongly, so every later part would fail too
+        raise
     except Exception as error:  # whatever went wrong, this part must still take the fail-safe outlet
         decision = rules.fail("error", f"{type(error).__name__}: {error}")
     return replace(decision, source=shot.source, received_ns=received_ns)

@@ -18,12 +18,16 @@ class Rules:
         if part.reason:
             return self.fail(_OUTCOMES.get(part.reason, "unknown"), part.reason, part)
         named = [rule for rule in self.rules if rule.label is None or part.label in rule.label]
-        for rule in named:
-            if part.confidence >= rule.min_confidence:
+        sure = [rule for rule in named if part.confidence >= rule.min_confidence]
+        for rule in sure:
+            sizes = [(getattr(part, size), limits) for size, limits in rule.tolerances.items()]
+            if any(mm is None for mm, _ in sizes):
+                return self.fail("unknown", "its size could not be measured", part)
+            if all(least <= mm <= most for mm, (least, most) in sizes):
                 return Decision(rule.outlet, "sorted", seen=part)
-        if named:
+        if len(sure) < len(named):
             return self.fail("unknown", "under min_confidence", part)
-        return Decision(self.failsafe_outlet, "sorted", "no rule matches", part)
+        return Decision(self.failsafe_outlet, "sorted", "out of tolerance" if named else "no rule matches", part)
 
     def fail(self, outcome: Outcome, reason: str, seen: Part | None = None) -> Decision:
         return Decision(self.failsafe_outlet, outcome, reason, seen)

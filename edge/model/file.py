@@ -32,6 +32,7 @@ class Manifest(Settings):
     recipe: str
     backbone: str
     classes: list[str] = Field(min_length=1)
+    defects: list[str] = Field(default_factory=list)  # classes that count even if one view alone shows them
     preprocessing: Preprocessing
     layers: list[PositiveInt] = Field(min_length=1)  # how many features each member of the ensemble takes
     bits: int | None = Field(None, ge=9, le=16)  # how many bits the 16-bit training pictures used

@@ -8,58 +8,101 @@ from dataclasses import replace
 import numpy as np
 
 from edge.backend import Backend, Network
+from edge.errors import SortlineError
 from edge.frame import Array, Frame
 from edge.model.file import ModelFile
 from edge.outcome import Doubt, Part
 from edge.vision.features import Extractor
 from edge.vision.locate import Locating, Region, locate
+from edge.vision.measure import part_sizes
+from edge.vision.pairs import PairCut, PairFinder
 
-SAMPLE = Frame.of(np.pad(np.full((32, 32), 200, np.uint8), 32))  # any frame with a part in it
+_SURE = 0.9  # one view that is this sure of another class puts the fused verdict in doubt
 
 
 class Inspector:
     """Safe to share between threads, which take turns."""
 
     def __init__(self, file: ModelFile, backend: Backend, network: Network) -> None:
+        settings = file.manifest.preprocessing
         self.manifest, self.identity = file.manifest, file.identity
         self.classes = list(file.manifest.classes)
         self.backend, self.backend_description = backend.name, backend.description
-        self.extract = Extractor(backend, network, file.manifest.preprocessing, sum(file.manifest.layers))
-        self._head = file.head
+        self.extract = Extractor(backend, network, settings, sum(file.manifest.layers))
+        self._head, self._needs_sizes = file.head, file.head.uses_sizes
+        self._pairs = PairFinder(settings)
         self._lock = threading.Lock()
 
-    def inspect(self, frame: Array | Frame) -> list[Part]:
-        """Every part in a uint8 image, BGR or grey, largest first."""
-        frame = frame if isinstance(frame, Frame) else Frame.of(frame)
-        return self._judge(frame, self.manifest.preprocessing.regions(frame))
+    def inspect(self, frame: Array | Frame, right: Array | Frame | None = None) -> list[Part]:
+        """Every part in a uint8 image, BGR or grey, or in a left and a right one. The largest comes first."""
+        return self._inspect(frame, right, None)[0]
 
-    def classify(self, frame: Array | Frame) -> Part:
+    def classify(self, frame: Array | Frame, right: Array | Frame | None = None) -> Part:
         """The verdict on a picture that should hold exactly one part, as the line takes it on a sensor's trigger."""
-        frame = frame if isinstance(frame, Frame) else Frame.of(frame)
-        regions = self.manifest.preprocessing.regions(frame)
-        return _only(self._judge(frame, regions[:1]), len(regions))
+        return _only(*self._inspect(frame, right, 1))
+
+    def warm_up(self) -> None:
+        """Compile and record all that the first real part would otherwise wait for."""
+        settings = self.manifest.preprocessing
+        frame = sample(*(settings.rig.size if settings.rig else (96, 96)))
+        if settings.stereo:
+            settings.regions(frame)
+            self._judge_pair(Region.whole(frame), self._pairs.cut_whole(frame, frame))
+        else:
+            self.inspect(frame)
+
+    def _inspect(self, image: Array | Frame, right: Array | Frame | None, most: int | None) -> tuple[list[Part], int]:
+        """At most so many parts, and how many there are."""
+        settings, frame = self.manifest.preprocessing, _as_frame(image)
+        if settings.stereo != (right is not None):
+            kind, fix = (
+                ("pairs", "a left and a right picture") if settings.stereo else ("single pictures", "one picture")
+            )
+            raise SortlineError(f"this model was trained on {kind}; give it {fix}")
+        if right is None:
+            regions = settings.regions(frame)
+            return self._judge(frame, regions[:most]), len(regions)
+        pairs, lone = self._pairs.find(frame, _as_frame(right))
+        parts = [self._judge_pair(*pair) for pair in pairs[:most]]
+        parts += [Part(None, 0.0, region.box, "seen by one camera only") for region in lone]
+        return parts, len(pairs) + len(lone) if pairs else min(len(lone), 1)
 
     def _judge(self, frame: Frame, regions: Sequence[Region]) -> list[Part]:
         if not regions:
             return []
         with self._lock:
             features = self.extract([(frame, region.crop) for region in regions])
-        verdicts = self._head.judge(features, log_sizes(regions))
+        verdicts = self._head.judge(features, np.array([region.log_sizes for region in regions], np.float32))
         return [self._part(region, *verdict) for region, verdict in zip(regions, verdicts, strict=True)]
+
+    def _judge_pair(self, region: Region, cut: PairCut) -> Part:
+        """The fused image gives the class. Fusion hides what one camera alone sees, so each view is judged too."""
+        with self._lock:
+            features, views = self.extract.of_pair(cut)
+            size, logs = part_sizes(region, cut, views, self._pairs.measuring)
+        fused, *singles = (
+            self._part(region, *verdict) for verdict in self._head.judge(features, np.array([logs] * 3, np.float32))
+        )
+        part = next((view for view in (fused, *singles) if view.label is None), None) or self._reconcile(fused, singles)
+        if self._needs_sizes and not part.unknown and any(map(math.isnan, logs)):
+            part = _doubted(part, "its size could not be measured")
+        return replace(part, **size._asdict())
+
+    def _reconcile(self, fused: Part, singles: Sequence[Part]) -> Part:
+        if flawed := [view for view in (fused, *singles) if view.label in self.manifest.defects]:
+            return max(flawed, key=lambda view: view.confidence)
+        for view in (fused, *singles):
+            if view.reason or (view.label != fused.label and view.confidence >= _SURE):
+                return _doubted(fused, view.reason or "the views disagree")
+        return fused
 
     def _part(self, region: Region, best: int, confidence: float, strangeness: float) -> Part:
         if math.isnan(confidence) or math.isnan(strangeness):
             return Part(None, 0.0, region.box, "not a number")
-        doubt: Doubt | None = None
+        part = Part(self.classes[best], confidence, region.box)
         if strangeness > 1:
-            doubt = "unlike anything taught"
-        elif region.at_edge and self.manifest.needs_whole_parts:
-            doubt = "cut by the frame's edge"
-        return Part(self.classes[best], 0.0 if doubt else confidence, region.box, doubt)
-
-
-def log_sizes(regions: Sequence[Region]) -> Array:
-    return np.array([(math.log(region.length), math.log(region.width)) for region in regions], np.float32)
+            return _doubted(part, "unlike anything taught")
+        return _doubted(part, "cut by the frame's edge") if region.at_edge and self.manifest.needs_whole_parts else part
 
 
 def find_only(frame: Frame) -> Part:
@@ -68,7 +111,23 @@ def find_only(frame: Frame) -> Part:
     return _only([Part(None, 0.0, region.box) for region in regions], len(regions))
 
 
+def sample(width: int, height: int) -> Frame:
+    """A frame with a speckled part in it."""
+    pixels = np.zeros((height, width), np.uint8)
+    part = pixels[height // 3 : 2 * height // 3, width // 3 : 2 * width // 3]
+    part[...] = np.random.default_rng(0).integers(120, 240, part.shape)
+    return Frame.of(pixels)
+
+
+def _as_frame(image: Array | Frame) -> Frame:
+    return image if isinstance(image, Frame) else Frame.of(image)
+
+
+def _doubted(part: Part, reason: Doubt) -> Part:
+    return replace(part, confidence=0.0, reason=reason)
+
+
 def _only(parts: Sequence[Part], count: int) -> Part:
     if count == 0:
         return Part(None, 0.0, None, "no part found")
-    return parts[0] if count == 1 else replace(parts[0], confidence=0.0, reason="several parts")
+    return parts[0] if count == 1 else _doubted(parts[0], "several parts")

@@ -10,6 +10,7 @@ from pydantic import Field
 from edge.backend import Backend
 from edge.backend.cpu import colour, crop
 from edge.frame import Box, Frame
+from edge.rig import Rig
 from edge.settings import Settings
 from edge.vision.colour import OPPONENT, floats
 from edge.vision.denoisers import FOR_CROPS, Denoising, denoiser
@@ -24,10 +25,17 @@ class Preprocessing(Settings):
     channels: Literal["RGB", "grey"] = "RGB"
     denoising: Denoising | None = FOR_CROPS["wavelet"]
 
+    stereo: bool = False
+    rig: Rig | None = None  # with one, a pair is rectified and its parts are measured
+
     @property
     def sizes(self) -> int:
         """How many sizes of a part the head is given."""
-        return 2
+        return 3 if self.rig and self.locating else 2
+
+    def batches(self, backend: Backend) -> tuple[int, ...]:
+        """The network's batch sizes. A pair is three images: fused, left and right."""
+        return (3,) if self.stereo else backend.batches
 
     def regions(self, frame: Frame) -> list[Region]:
         return locate(frame, self.locating) if self.locating else [Region.whole(frame)]
@@ -48,6 +56,11 @@ class Windows:
             self.pixels.append(pixels)
             self.size += pixels.size
 
+    @property
+    def capacity(self) -> int:
+        """Room to spare, so that most lines never outgrow it: at least a whole 2-megapixel colour frame."""
+        return max(1 << 23, 1 << self.size.bit_length())
+
 
 def _span(start: float, length: float, limit: int) -> tuple[int, int]:
     """With room for interpolation and demosaicing, from an even pixel so that a mosaic keeps its phase."""
@@ -60,16 +73,14 @@ class Preparer:
     def __init__(self, backend: Backend, settings: Preprocessing, batch: int, capacity: int) -> None:
         in_colour = settings.channels == "RGB"
         self._to_planes = floats(OPPONENT if in_colour else np.full(3, 1 / 3))
-        self._to_rgb = floats(OPPONENT.T if in_colour else np.ones(3))
+        self.to_rgb = floats(OPPONENT.T if in_colour else np.ones(3))
         self._backend = backend
         self.capacity = capacity
         self._staged, self._inbox = backend.mirror((capacity,), np.uint8)
         self._used = self._staged[:8].view(np.int64)
         self._table = np.frombuffer(self._staged, crop.WINDOW, batch, crop.TABLE_START)
-        self._planes = backend.empty((batch * (3 if in_colour else 1), settings.side, settings.side))
-        self._denoise = settings.denoising and denoiser(
-            backend, self._planes, 3 if in_colour else 1, settings.denoising
-        )
+        self.planes = backend.empty((batch * (3 if in_colour else 1), settings.side, settings.side))
+        self._denoise = settings.denoising and denoiser(backend, self.planes, 3 if in_colour else 1, settings.denoising)
         self.images = backend.empty((batch, 3, settings.side, settings.side))
 
     def load(self, windows: Windows) -> None:
@@ -80,8 +91,12 @@ class Preparer:
             self._staged[row[0] : row[0] + pixels.size].reshape(pixels.shape)[...] = pixels
 
     def __call__(self) -> None:
+        self.clean()
+        self._backend.run(colour.to_rgb, self.planes, self.to_rgb, self.images)
+
+    def clean(self) -> None:
+        """As far as `planes`."""
         self._backend.push(self._staged, self._inbox)
-        self._backend.run(crop.crop, self._inbox, self._to_planes, self._planes)
+        self._backend.run(crop.crop, self._inbox, self._to_planes, self.planes)
         if self._denoise:
             self._denoise()
-        self._backend.run(colour.to_rgb, self._planes, self._to_rgb, self.images)

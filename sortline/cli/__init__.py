@@ -9,7 +9,7 @@ import typer
 
 import sortline
 from edge.errors import LineFaultError, SortlineError
-from sortline.cli import calib, classify, demo, denoise, evaluate, export, log, run, train
+from sortline.cli import calib, classify, demo, denoise, evaluate, export, fuse, log, run, train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -21,6 +21,7 @@ for command in (
     run.run,
     log.log,
     denoise.denoise,
+    fuse.fuse,
 ):
     app.command("eval" if command is evaluate.evaluate else None)(command)
 app.add_typer(calib.calib)

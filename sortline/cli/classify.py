@@ -1,47 +1,72 @@
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edge.errors import SortlineError, UnreadableImageError
-from sortline.cli.options import Backend, Bits, Json, Model, report
+from sortline.cli.options import Backend, Bits, Json, Model, Rig, report
 
 
 def classify(
     model: Model,
-    images: Annotated[list[Path], typer.Argument(help="Files or folders.")],
+    images: Annotated[
+        list[Path],
+        typer.Argument(help="Files or folders. For pairs: left then right, or a folder with left and right in it."),
+    ],
     backend: Backend = "auto",
+    rig: Rig = None,
     bits: Bits = None,
     as_json: Json = False,
 ) -> None:
-    """Give the line's verdict on each picture."""
-    from edge.images import list_images, read_frame
+    """Give the line's verdict on each picture or pair."""
+    from edge.images import read_frame
+    from edge.outcome import Part
     from sortline.loading import load
 
-    paths = []
     for given in images:
         if not given.exists():
             raise SortlineError(f"{given} does not exist")
-        if not (found := list_images(given) if given.is_dir() else [given]):
-            raise SortlineError(f"there are no images in {given}")
-        paths += found
-    inspector, unreadable = load(model, backend), []
-    for path in paths:
-        row: dict[str, object] = {"path": str(path), "label": None, "confidence": 0.0, "unknown": True}
+    inspector, unreadable = load(model, backend, rig), []
+    for paths in list(_pairs(images) if inspector.manifest.preprocessing.stereo else _singles(images)):
+        present = [path for path in paths if path]
         try:
-            part = inspector.classify(read_frame(path, bits or inspector.manifest.bits))
+            if len(present) < len(paths):
+                raise UnreadableImageError(f"{present[0]} has no partner from the other camera")
+            part = inspector.classify(*(read_frame(path, bits or inspector.manifest.bits) for path in present))
         except UnreadableImageError as error:
             unreadable.append(error)
-            report(row | {"reason": "unreadable", "box": None}, f"{path}: unreadable", as_json)
-            continue
-        row |= {
-            "label": part.label,
-            "confidence": part.confidence,
-            "unknown": part.unknown,
-            "reason": part.reason,
-            "box": part.box,
-        }
+            part = Part(None, 0.0, None, "unreadable")
         verdict = f"unknown ({part.reason})" if part.unknown else f"{part.label} {part.confidence:.2f}"
-        report(row, f"{path}: {verdict}", as_json)
+        size = " x ".join(f"{mm:.2f}" for mm in (part.length_mm, part.width_mm, part.height_mm) if mm is not None)
+        row = {"path": str(present[0]), "unknown": part.unknown, **asdict(part)}
+        report(row, f"{present[0]}: {verdict}" + (f", {size} mm" if size else ""), as_json)
     if unreadable:
-        raise SortlineError(str(unreadable[0]) + (f"; so are {len(unreadable) - 1} more" if unreadable[1:] else ""))
+        raise SortlineError(
+            str(unreadable[0]) + (f"; {len(unreadable) - 1} more cannot be read" if unreadable[1:] else "")
+        )
+
+
+def _singles(given: list[Path]) -> Iterator[tuple[Path | None, ...]]:
+    from edge.images import list_images
+
+    for path in given:
+        if not (found := list_images(path) if path.is_dir() else [path]):
+            raise SortlineError(f"there are no images in {path}")
+        yield from zip(found, strict=True)
+
+
+def _pairs(given: list[Path]) -> Iterator[tuple[Path | None, ...]]:
+    from edge.camera.matching import match_files, sides
+
+    paths = iter(given)
+    for first in paths:
+        folders = [first, *sorted(filter(Path.is_dir, first.rglob("*")))] if first.is_dir() else []
+        if found := [halves for folder in folders if (halves := sides(folder))]:
+            for halves in found:
+                yield from match_files(*halves)
+        elif (second := next(paths, None)) and first.is_dir() == second.is_dir():
+            yield from match_files(first, second) if first.is_dir() else [(first, second)]
+        else:
+            raise SortlineError(f"this model was trained on pairs, but {first} has no right view after it")

@@ -7,32 +7,30 @@ import typer
 from sortline.cli.options import Backend, Json
 
 MODEL = Path(__file__).parents[1] / "demo.sortline"
+STEREO_MODEL = MODEL.with_stem("demo-stereo")
 
 
 def demo(
-    parts: Annotated[int, typer.Option(min=1, help="How many eggs to sort.")] = 120,
+    stereo: Annotated[bool, typer.Option("--stereo", help="Sort and measure small parts under two cameras.")] = False,
+    parts: Annotated[int, typer.Option(min=1, help="How many parts to sort.")] = 120,
     backend: Backend = "auto",
     as_json: Json = False,
 ) -> None:
-    """Sort rendered eggs on a whole simulated station, with no hardware."""
+    """Sort rendered parts on a whole simulated station, with no hardware."""
     from edge.sim.belt import Belt
+    from edge.sim.parts import KINDS
+    from edge.sim.stereo import StereoBelt
     from edge.station import Station
     from sortline.running import run_station
 
+    labels = list(KINDS) if stereo else ["good", "crack", "dirty"]
+    # A pair takes longer to render than to inspect, so the stereo belt waits for each part's verdict.
+    cameras = [{"role": "left"}, {"role": "right"}] if stereo else [{"fps": 25}]
     with tempfile.TemporaryDirectory() as records:
-        station = Station.model_validate(
-            {
-                "model": MODEL,
-                "records": records,
-                "camera": {"source": "rendered", "fps": 25},
-                "rule": [
-                    {"label": "good", "outlet": 1},
-                    {"label": "crack", "outlet": 2},
-                    {"label": "dirty", "outlet": 3},
-                ],
-            }
-        )
-        typer.echo(
-            "Rendered eggs: good ones go to outlet 1, cracked to 2, dirty to 3, and anything else to 0.", err=True
-        )
-        run_station(station, backend, parts, as_json, Belt(seed=1))
+        station = {
+            "model": STEREO_MODEL if stereo else MODEL,
+            "records": records,
+            "camera": [{"source": "rendered", **camera} for camera in cameras],
+            "rule": [{"label": label, "outlet": outlet} for outlet, label in enumerate(labels, 1)],
+        }
+        run_station(Station.model_validate(station), backend, parts, as_json, StereoBelt(1) if stereo else Belt(1))

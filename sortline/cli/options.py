@@ -14,6 +14,7 @@ Backend = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to 
 Bits = Annotated[
     int | None, typer.Option(min=9, max=16, help="How many bits of a 16-bit picture are used, such as 12.")
 ]
+Rig = Annotated[Path | None, typer.Option(help="A stereo rig file, from sortline calib stereo.")]
 
 
 def report(result: dict[str, Any], text: str, as_json: bool) -> None:

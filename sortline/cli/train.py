@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from edge.errors import SortlineError
-from sortline.cli.options import Bits, Data, Json, describe_score, report
+from sortline.cli.options import Bits, Data, Json, Rig, describe_score, report
 
 
 def train(
@@ -15,7 +15,11 @@ def train(
     backbone: Annotated[str | None, typer.Option(help="A timm network. The default is MobileNetV4 small.")] = None,
     weights: Annotated[Path | None, typer.Option(help="The backbone's weights, in place of a download.")] = None,
     locate: Annotated[bool | None, typer.Option(help="Crop to the part. By default, the pictures decide.")] = None,
-    denoise: Annotated[Literal["wavelet", "none"], typer.Option(help="How crops are denoised.")] = "wavelet",
+    denoise: Annotated[Literal["wavelet", "bm3d", "none"], typer.Option(help="How crops are denoised.")] = "wavelet",
+    rig: Rig = None,
+    defect: Annotated[
+        list[str] | None, typer.Option(help="A class that counts if even one view shows it. Repeat for more.")
+    ] = None,
     bits: Bits = None,
     seed: Annotated[int, typer.Option(min=0, help="For the augmentation.")] = 0,
     as_json: Json = False,
@@ -24,6 +28,9 @@ def train(
     from dataclasses import replace
 
     from edge.files import check_writable
+    from edge.rig import Rig as RigFile
+    from edge.settings import suggest
+    from edge.vision.denoisers import FOR_CROPS
     from sortline.loading import load
     from train.dataset import find_splits, read_dataset
     from train.evaluate import evaluate
@@ -37,8 +44,12 @@ def train(
     dataset, progress = read_dataset(data, "train"), Progress()
     check_counts({label: len(paths) for label, paths in dataset.pictures.items()})
     found = survey(dataset, bits, locating=locate)
-    if denoise == "none":
-        found = replace(found, preprocessing=found.preprocessing.model_copy(update={"denoising": None}))
+    if rig and not dataset.rights:
+        raise SortlineError(f"a rig is for pairs, but the classes in {dataset.folder} have no left and right folders")
+    for label in set(defect or ()) - set(dataset.classes):
+        raise SortlineError(f"--defect names {label!r}, which is no class; {suggest(label, dataset.classes)}")
+    chosen = {"denoising": FOR_CROPS[denoise], "rig": rig and RigFile.read(rig)}
+    found = replace(found, preprocessing=found.preprocessing.model_copy(update=chosen))
     how = (
         "Each part is found and cropped." if found.preprocessing.locating else "The whole picture is taken as the part."
     )
@@ -48,7 +59,7 @@ def train(
     from train.recipes import ridge
 
     trained = ridge.build(backbone or ridge.BACKBONE, found.preprocessing.side, weights)
-    model = make_model(trained, dataset, found, seed, progress)
+    model = make_model(trained, dataset, found, seed, progress, defect or ())
     model.write(output)
 
     result = {

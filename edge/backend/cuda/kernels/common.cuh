@@ -3,6 +3,8 @@
 
 #define KERNEL extern "C" __global__ void
 
+__device__ inline int clamp(int value, int low, int high) { return min(max(value, low), high); }
+
 // A contiguous buffer. `depth` is the product of all dimensions before the last two.
 template <typename T>
 struct Tensor {
@@ -12,6 +14,7 @@ struct Tensor {
 
   __device__ T *row(int z, int y) const { return data + ((size_t)z * height + y) * width; }
   __device__ T &operator()(int z, int y, int x) const { return row(z, y)[x]; }
+  __device__ T clamped(int z, int y, int x) const { return row(z, clamp(y, 0, height - 1))[clamp(x, 0, width - 1)]; }
 };
 typedef Tensor<float> Planes;
 
@@ -28,5 +31,3 @@ struct Place {
   __device__ Place()
       : x(blockIdx.x * blockDim.x + threadIdx.x), y(blockIdx.y * blockDim.y + threadIdx.y), z(blockIdx.z) {}
 };
-
-__device__ inline int clamp(int value, int low, int high) { return min(max(value, low), high); }

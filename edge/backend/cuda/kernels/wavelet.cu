@@ -88,8 +88,7 @@ KERNEL shrink(Planes details, Planes sigmas, Planes shrunk) {
 #pragma unroll
   for (int index = threadIdx.y * 32 + column, turn = 0; turn < (SIDE * SIDE + 255) / 256; turn++, index += 256) {
     const int y = index / SIDE, x = index % SIDE;
-    if (y < SIDE)
-      tile[y][x] = details(band, clamp(top + y - REACH, 0, details.height - 1), clamp(left + x - REACH, 0, details.width - 1));
+    if (y < SIDE) tile[y][x] = details.clamped(band, top + y - REACH, left + x - REACH);
   }
   const float sigma = sigmas.data[band / 3], noise = NEIGHBOURHOOD * NEIGHBOURHOOD * sigma * sigma;
   __syncthreads();

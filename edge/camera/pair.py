@@ -1,0 +1,45 @@
+"""Two cameras as one, whose shots have a left and a right frame."""
+
+import time
+
+from edge.camera import Camera, Missed, Shot
+from edge.camera.pairing import FramePairing
+from edge.errors import SortlineError
+
+
+class CameraPair:
+    def __init__(self, left: Camera, right: Camera, wire_delay_ns: int | None) -> None:
+        """`wire_delay_ns` is how long a frame may take when a wire triggers the cameras, and None otherwise."""
+        self._cameras = left, right
+        self._pairing = FramePairing(wire_delay_ns) if wire_delay_ns else None
+        self.live, self.length = left.live, left.length
+        if left.length != right.length:
+            raise SortlineError(
+                f"the left video has {left.length} frames and the right one {right.length}, so they cannot be paired"
+            )
+
+    def start(self) -> None:
+        for camera in self._cameras:
+            camera.start()
+
+    def trigger(self) -> None:
+        for camera in self._cameras:
+            camera.trigger()
+
+    def grab(self, timeout_s: float) -> Shot | Missed | None:
+        if self._pairing:
+            # A frame that waits for its partner stays valid, since its camera is not asked again until it is taken.
+            for side, camera in enumerate(self._cameras):
+                if self._pairing.wants(side) and (shot := camera.grab(timeout_s / 2)):
+                    self._pairing.offer(side, shot, time.monotonic_ns())
+            return self._pairing.take(time.monotonic_ns())
+        # Each camera answers the host's own trigger with that trigger's frame, or with none.
+        left, right = (camera.grab(timeout_s) for camera in self._cameras)
+        if isinstance(left, Shot) and isinstance(right, Shot):
+            return Shot(left.frame, left.source, right.frame)
+        missed = [shot for shot in (left, right) if isinstance(shot, Missed)]
+        return missed[0] if missed else (left or right) and Missed("only one camera sent a frame")
+
+    def close(self) -> None:
+        for camera in self._cameras:
+            camera.close()

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sortline.cli.options import Backend, Json, Rig, report
+
+
+def fuse(
+    left: Annotated[Path, typer.Argument(help="The left camera's image.")],
+    right: Annotated[Path, typer.Argument(help="The right camera's image.")],
+    target: Annotated[Path, typer.Argument(help="Where to write the fused one.")],
+    rig: Rig = None,
+    disparity: Annotated[
+        Path | None, typer.Option(help="Also write the disparity, in float32 pixels, to this TIFF.")
+    ] = None,
+    backend: Backend = "auto",
+    as_json: Json = False,
+) -> None:
+    """Fuse a left and a right image into one, in the left view's frame."""
+    import numpy as np
+
+    from edge.files import check_writable
+    from edge.images import check_format, read_image, write_image
+    from sortline import fusing
+
+    images = read_image(left), read_image(right)
+    for path, dtype in ((target, images[0].dtype), (disparity, np.dtype(np.float32))):
+        if path:
+            check_format(path, dtype)
+            check_writable(path)
+    fused = fusing.fuse(*images, rig, backend=backend)
+    write_image(target, fused.image)
+    if disparity:
+        write_image(disparity, fused.disparity)
+    matched = float(fused.trusted.mean())
+    text = f"Matched {matched:.0%} of the left view, with weights from {fused.weight_min} to {fused.weight_max}."
+    report({"weight_min": fused.weight_min, "weight_max": fused.weight_max, "matched": matched}, text, as_json)

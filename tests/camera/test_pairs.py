@@ -1,0 +1,111 @@
+import shutil
+from contextlib import closing
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.camera import Missed, Shot
+from edge.camera.matching import match_files
+from edge.camera.pairing import FramePairing
+from edge.camera.pylon import blocks_between
+from edge.camera.sources import open_cameras
+from edge.errors import SortlineError
+from edge.station import CameraSettings
+
+MS = 1_000_000
+
+
+def paired(fates, clock_ns=(0, 0), first_block=1, pitch_ms=100, stall_ms=1):
+    """What a pair of wired cameras gives. A frame is its trigger's number; a fate is a letter for each camera:
+    `.` delivered, `d` dropped on the way, `i` the trigger was ignored."""
+    queues, lasts, blocks = [[], []], [None, None], [first_block, first_block]
+    for part, fate in enumerate(fates, 1):
+        for side in range(2):
+            block, blocks[side] = blocks[side], blocks[side] if fate[side] == "i" else blocks[side] % 65535 + 1
+            if fate[side] == ".":
+                at_ms, stamp = part * pitch_ms + 5 + 3 * side, clock_ns[side] and clock_ns[side] + part * pitch_ms * MS
+                queues[side] += [(at_ms, Missed("dropped"))] * blocks_between(lasts[side], block)
+                queues[side].append((at_ms, Shot(part, exposed_at_ns=stamp or None)))
+                lasts[side] = block
+    pairing, results = FramePairing(40 * MS), []
+    for now_ms in range(0, (len(fates) + 9) * pitch_ms + 5 * stall_ms, stall_ms):
+        for _ in range(1 if stall_ms == 1 else 2 * len(fates)):
+            for side, queue in enumerate(queues):
+                if queue and queue[0][0] <= now_ms and pairing.wants(side):
+                    pairing.offer(side, queue.pop(0)[1], now_ms * MS)
+            if result := pairing.take(now_ms * MS):
+                results.append(result.frames if isinstance(result, Shot) else None)
+    return results
+
+
+@pytest.mark.parametrize("fate", [".d", "d.", ".i", "dd"])
+@pytest.mark.parametrize(("clock_ns", "first_block"), [((0, 0), 1), ((5, 1000 * 10**9), 1), ((7, 7), 65530)])
+def test_a_lost_frame_costs_its_own_part_alone(fate, clock_ns, first_block):
+    results = paired([fate if part == 7 else ".." for part in range(1, 21)], clock_ns, first_block)
+    assert results == [None if part == 7 else (part, part) for part in range(1, 21)]
+
+
+@given(
+    st.lists(st.sampled_from([".."] * 4 + [".d", "d.", ".i", "i.", "di"]), max_size=15),
+    st.sampled_from([10, 100]),
+    st.sampled_from([1, 350]),
+)
+def test_frames_of_two_triggers_are_never_paired_even_when_they_queue_up(fates, pitch_ms, stall_ms):
+    results = paired(["..", *fates], (5, 10**12), pitch_ms=pitch_ms, stall_ms=stall_ms)
+    assert all(result is None or result[0] == result[1] for result in results)
+
+
+def numbered(folder, count=20):
+    folder.mkdir()
+    for part in range(1, count + 1):
+        cv2.imwrite(str(folder / f"{folder.name}_{part:02}.png"), np.full((32, 32, 3), part, np.uint8))
+    return folder
+
+
+def numbers(left, right, count=20):
+    with closing(open_cameras([CameraSettings(**left), CameraSettings(**right)])) as pair:
+        pair.start()
+        shots = (pair.trigger() or pair.grab(5) for _ in range(count))
+        return [[frame.pixels[0, 0, 0] for frame in shot.frames] if isinstance(shot, Shot) else None for shot in shots]
+
+
+def test_folders_pair_by_name_so_a_missing_file_shifts_nothing(tmp_path):
+    left, right = numbered(tmp_path / "left"), numbered(tmp_path / "Right")
+    (right / "Right_07.png").unlink()
+    assert numbers({"source": str(left)}, {"source": str(right)}) == [None if n == 7 else [n, n] for n in range(1, 21)]
+
+
+def test_two_emulated_cameras_answer_one_trigger(tmp_path):
+    folder = numbered(tmp_path / "both", 5)
+    cameras = ({"source": f"pylon:0815-000{side}", "images": folder} for side in range(2))
+    assert numbers(*cameras, 5) == [[n, n] for n in range(1, 6)]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("1.png", "1.JPG"),
+        ("left01.png", "right01.png"),
+        ("a_L.png", "a_R.png"),
+        ("L7.png", "R7.png"),
+        ("cam0_3.png", "cam1_3.png"),
+    ],
+)
+def test_names_of_a_pair(tmp_path, left, right):
+    paths = tmp_path / "a" / left, tmp_path / "b" / right
+    for path in paths:
+        path.parent.mkdir()
+        path.touch()
+    assert match_files(tmp_path / "a", tmp_path / "b") == [paths]
+
+
+def test_names_that_do_not_say_what_belongs_together_are_refused(tmp_path):
+    left, right = numbered(tmp_path / "first", 2), numbered(tmp_path / "second", 2)
+    with pytest.raises(SortlineError, match="namesake"):
+        match_files(left, right)
+    shutil.copy(left / "first_01.png", left / "first_01.jpg")
+    with pytest.raises(SortlineError, match="same picture"):
+        match_files(left, left)

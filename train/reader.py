@@ -1,0 +1,58 @@
+"""A dataset's file, or pair of files, as the one picture of a part that training works on."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edge.backend.cpu import CpuBackend
+from edge.errors import UnreadableImageError
+from edge.frame import Frame
+from edge.vision.locate import Region
+from edge.vision.measure import part_sizes
+from edge.vision.pairs import PairFinder, PairPreparer
+from edge.vision.prepare import Windows
+from train.dataset import Dataset
+from train.survey import Survey
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Still to be cropped to `region.crop` and prepared, with `Survey.for_pictures`."""
+
+    frame: Frame
+    region: Region
+    log_sizes: list[float]
+
+
+class Reader:
+    """A pair comes out fused, since turning or mirroring its views would break their geometry. For one thread."""
+
+    def __init__(self, dataset: Dataset, survey: Survey) -> None:
+        self._dataset, self._bits, self._settings = dataset, survey.bits, survey.preprocessing
+        self._finder = PairFinder(self._settings)
+        self._prepare: PairPreparer | None = None
+
+    def __call__(self, path: Path) -> Picture:
+        """Raises UnreadableImageError for what is damaged, or holds no part."""
+        frames = self._dataset.frames(path, self._bits)
+        if self._settings.stereo:
+            return self._fused(path, *frames)
+        if not (regions := self._settings.regions(frames[0])):
+            raise UnreadableImageError(f"no part was found in {path}")
+        return Picture(frames[0], regions[0], regions[0].log_sizes)
+
+    def _fused(self, path: Path, left: Frame, right: Frame) -> Picture:
+        if not (pairs := self._finder.find(left, right)[0]):
+            raise UnreadableImageError(f"no part was found in both {path} and its right view")
+        region, cut = pairs[0]
+        windows = Windows(cut.cuts, 2)
+        if self._prepare is None or self._prepare.capacity < windows.size:
+            self._prepare = PairPreparer(CpuBackend(), self._settings, windows.capacity)
+        self._prepare.load(windows, cut)
+        self._prepare()
+        frame = Frame.of(cv2.merge(list(self._prepare.images[0, ::-1].clip(0, 255).round().astype(np.uint8))))
+        return Picture(
+            frame, replace(region, crop=frame.box), part_sizes(region, cut, self._prepare, self._finder.measuring)[1]
+        )

@@ -13,9 +13,10 @@ test: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
 
-# make bench MODEL=eggs.sortline PICTURES=eggs/test/good [BACKEND=cuda]
+# make bench MODEL=eggs.sortline PICTURES=eggs/test/good [STEREO=parts.sortline] [BACKEND=cuda]
 bench: .venv/.line .peers/.ready
-	$(BIN)/python -m benchmarks.speed $(MODEL) $(PICTURES) --backend $(or $(BACKEND),cpu) --peers .peers/bin/python
+	$(BIN)/python -m benchmarks.speed $(MODEL) $(PICTURES) --backend $(or $(BACKEND),cpu) --peers .peers/bin/python \
+		$(if $(STEREO),--stereo-model $(STEREO))
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -19,6 +19,8 @@ from benchmarks.peers import BM3D_SIGMA
 from benchmarks.timing import measure
 from edge.backend.choice import open_backend
 from edge.frame import Array
+from edge.sim.parts import KINDS
+from edge.sim.stereo import Cameras
 from edge.vision.wavelet import WaveletDenoiser, WaveletSettings
 
 Times = dict[str, float]
@@ -31,6 +33,7 @@ class Bench:
     pictures: Path
     backend: Any
     peers: Path | None
+    stereo_model: Path | None
 
     def peer(self, name: str, inputs: list[Array]) -> dict[str, Times]:
         if not self.peers:
@@ -72,6 +75,26 @@ def running(bench: Bench) -> Iterator[Row]:
     yield "`run`, frame received to signal written, 50 a second", summary["latency_ms"], {}
 
 
+def stereo(bench: Bench) -> Iterator[Row]:
+    cameras, random = Cameras(1440, 1080), np.random.default_rng(0)
+    pairs = [cameras.render(kind, random, noise=NOISE) for kind in KINDS]
+    with tempfile.TemporaryDirectory() as folder:
+        cameras.rig.write(rig := Path(folder, "rig.json"))
+        if bench.stereo_model:
+            model = sortline.load(bench.stereo_model, bench.backend, rig)
+            assert all(model.classify(pair.left, pair.right).height_mm for pair in pairs)
+            yield (
+                "`inspect`, a 1440x1080 colour pair, measured",
+                measure(lambda pair: model.inspect(pair.left, pair.right), pairs, 4),
+                {},
+            )
+        yield (
+            "`fuse`, the same pair whole, with a rig",
+            measure(lambda pair: sortline.fuse(pair.left, pair.right, rig, backend=bench.backend), pairs[:2]),
+            {},
+        )
+
+
 def denoising(bench: Bench) -> Iterator[Row]:
     images = [
         cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY).astype(np.float32) for frame in make_frames(bench.pictures, count=4)
@@ -99,12 +122,19 @@ def bm3d(bench: Bench) -> Iterator[Row]:
     yield "BM3D, 1440x1080 colour, two steps", measure(denoise(2), make_frames(bench.pictures, count=4)), {}
 
 
-def main(model: Path, pictures: Path, backend: str = "cpu", peers: Path | None = None, only: str = "") -> None:
+def main(
+    model: Path,
+    pictures: Path,
+    backend: str = "cpu",
+    peers: Path | None = None,
+    stereo_model: Path | None = None,
+    only: str = "",
+) -> None:
     """PICTURES holds single parts that MODEL knows. --peers is the Python of the peers' environment."""
     print("| Work | p50, ms | p99, ms | Peers' p50, ms |\n|---|---|---|---|")
-    for group in (inspecting, running, denoising, bm3d):
+    for group in (inspecting, running, stereo, denoising, bm3d):
         if not only or group.__name__ in only.split(","):
-            for work, ours, theirs in group(Bench(model, pictures, backend, peers)):
+            for work, ours, theirs in group(Bench(model, pictures, backend, peers, stereo_model)):
                 beside = "; ".join(
                     f"{name} {times['p50']:.3g} ({times['p50'] / ours['p50']:.1f}x)" for name, times in theirs.items()
                 )

@@ -1,6 +1,5 @@
 """Pictures of a board from folders, left and right paired by name."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,12 +7,12 @@ from pathlib import Path
 
 import cv2
 
+from edge.camera.matching import match_files
 from edge.errors import SortlineError
 from edge.frame import Array, Frame, Layout
 from edge.images import list_images, read_frame
 
 Dropped = dict[str, str]  # why each view was left out, by name
-_SIDES = {"left", "right", "l", "r"}
 
 
 @dataclass(frozen=True)
@@ -31,49 +30,19 @@ def convert(frame: Frame, to: str) -> Array:
 
 
 def from_folders(folders: Sequence[Path], bits: int | None) -> tuple[list[Take], Dropped]:
-    names = [[path.relative_to(folder).as_posix() for path in list_images(folder)] for folder in folders]
-    for folder, found in zip(folders, names, strict=True):
-        if not found:
-            raise SortlineError(f"there are no images in {folder}; it should hold JPEG, PNG, BMP, TIFF or WebP files")
-    groups: Sequence[tuple[str, ...]] = pair(*names) if len(names) == 2 else [(name,) for name in names[0]]
-    dropped = {
-        name: f"nothing in {folders[1 - side]} goes with it"
-        for side, found in enumerate(names)
-        for name in sorted(set(found) - {group[side] for group in groups})
-    }
+    groups: Sequence[tuple[Path | None, ...]]
+    groups = match_files(*folders) if len(folders) == 2 else [(path,) for path in list_images(folders[0])]
+    if not groups:
+        raise SortlineError(f"there are no images in {folders[0]}; it should hold JPEG, PNG, BMP, TIFF or WebP files")
 
-    def read(group: tuple[str, ...]) -> list[Array]:
-        return [convert(read_frame(folder / name, bits), "GRAY") for folder, name in zip(folders, group, strict=True)]
+    def read(paths: list[Path]) -> list[Array]:
+        return [convert(read_frame(path, bits), "GRAY") for path in paths]
 
-    return [Take(" + ".join(dict.fromkeys(group)), partial(read, group)) for group in groups], dropped
-
-
-def pair(left: list[str], right: list[str]) -> list[tuple[str, str]]:
-    """By the names, never by their order: one missing file would shift every pair after it."""
-    best: list[tuple[str, str]] = []
-    for keys in (list, _without_side, _what_varies):
-        lefts, rights = (dict(zip(keys(names), names, strict=True)) for names in (left, right))
-        pairs = [(name, rights[key]) for key, name in lefts.items() if key in rights]
-        if len(pairs) > len(best) and (len(lefts), len(rights)) == (len(left), len(right)):
-            best = pairs
-    if not best:
-        raise SortlineError(
-            f"the left and right pictures cannot be paired by name ({left[0]}, {right[0]}); "
-            "give both pictures of a pair the same name or number"
-        )
-    return best
-
-
-def _words(name: str) -> list[str]:
-    return [word.lstrip("0") for word in re.findall(r"\d+|[^\W\d_]+", name.rpartition(".")[0].lower())]
-
-
-def _without_side(names: list[str]) -> list[str]:
-    return [" ".join(word for word in _words(name) if word not in _SIDES) for name in names]
-
-
-def _what_varies(names: list[str]) -> list[str]:
-    """Without what all of a folder's names share, such as a camera's number."""
-    words = [list(enumerate(_words(name))) for name in names]
-    shared = set(words[0]).intersection(*words)
-    return [" ".join(word for place, word in name if (place, word) not in shared) for name in words]
+    takes, dropped = [], {}
+    for group in groups:
+        names = [path.relative_to(folder).as_posix() for folder, path in zip(folders, group, strict=True) if path]
+        if None in group:
+            dropped[names[0]] = f"nothing in {folders[group.index(None)]} goes with it"
+        else:
+            takes.append(Take(" + ".join(dict.fromkeys(names)), partial(read, [path for path in group if path])))
+    return takes, dropped

@@ -1,7 +1,6 @@
 """The pictures that show how good a calibration is."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import cv2
 import numpy as np
@@ -11,6 +10,7 @@ from calib.scale import Scale
 from calib.views import Size
 from edge.frame import Array
 from edge.rig import Rig
+from edge.vision.rectify import Rectifier
 
 _WIDTH, _MARGIN, _LINE = 1400, 20, 22
 _HALF = (_WIDTH - 3 * _MARGIN) // 2
@@ -121,13 +121,7 @@ def _corrected(rig: Rig, pictures: Sequence[Array]) -> Array:
     if not rig.stereo:
         undistorted = cv2.undistort(pictures[0], *arrays(rig.lens))
         return _beside([_fit_width(picture, _HALF) for picture in (pictures[0], undistorted)])
-    lenses = arrays(rig.lens), arrays(rig.stereo.right)
-    pose = np.array(rig.stereo.rotation), np.array(rig.stereo.translation_mm)[:, None]
-    found: Any = cv2.stereoRectify(*lenses[0], *lenses[1], rig.size, *pose, flags=0)
-    meshes = [
-        cv2.initUndistortRectifyMap(*lenses[side], found[side], found[2 + side], rig.size, cv2.CV_32FC1)
-        for side in (0, 1)
-    ]
+    meshes = [Rectifier(rig).mesh(side, (0, 0), (1, 1), rig.size[::-1]) for side in (0, 1)]
     canvas = _beside(
         [
             _fit_width(cv2.remap(grey, x, y, cv2.INTER_LINEAR), _HALF)

@@ -6,7 +6,8 @@ from pathlib import Path
 from edge.errors import SortlineError
 from edge.images import list_images
 
-_SIDE = re.compile(r"left|right|(?<![a-z])(?:l|r|cam[012])(?![a-z0-9])|(?<![a-z])[lr](?=\d)")
+_SIDES = {"left", "right", "l", "r"}
+Key = tuple[str, ...]
 
 
 def sides(folder: Path) -> tuple[Path, Path] | None:
@@ -16,21 +17,45 @@ def sides(folder: Path) -> tuple[Path, Path] | None:
 
 
 def match_files(left: Path, right: Path) -> list[tuple[Path | None, Path | None]]:
-    """By name, apart from the suffix and words for the side, so a missing file never shifts the ones after it."""
-    lefts, rights = _by_name(left), _by_name(right)
-    if not lefts.keys() & rights.keys():
+    """By their names, never by their order: one missing file would shift every pair after it."""
+    paths = [list_images(folder) if folder.is_dir() else [] for folder in (left, right)]
+    for folder, found in zip((left, right), paths, strict=True):
+        if not found:
+            raise SortlineError(f"there are no images in {folder}; it should hold JPEG, PNG, BMP, TIFF or WebP files")
+    names = [
+        [str(path.relative_to(folder)) for path in found] for folder, found in zip((left, right), paths, strict=True)
+    ]
+    best: list[tuple[Path | None, Path | None]] = []
+    for keys in (_as_they_are, _without_side, _what_varies):
+        lefts, rights = (dict(zip(keys(names[side]), paths[side], strict=True)) for side in range(2))
+        either = sorted(lefts.keys() | rights.keys())
+        distinct = (len(lefts), len(rights)) == (len(paths[0]), len(paths[1]))
+        if distinct and lefts.keys() & rights.keys() and (not best or len(either) < len(best)):
+            best = [(lefts.get(key), rights.get(key)) for key in either]
+    if not best:
         raise SortlineError(
-            f"no picture in {left} has a namesake in {right}; name a pair alike, as 07.png, or left07 and right07"
+            f"the pictures in {left} and {right} cannot be paired by name ({names[0][0]}, {names[1][0]}); "
+            "give both pictures of a pair the same name or number"
         )
-    return [(lefts.get(name), rights.get(name)) for name in sorted(lefts.keys() | rights.keys())]
+    return best
 
 
-def _by_name(folder: Path) -> dict[str, Path]:
-    if not folder.is_dir():
-        raise SortlineError(f"{folder} is not a folder")
-    named: dict[str, Path] = {}
-    for path in list_images(folder):
-        name = _SIDE.sub("", str(path.relative_to(folder).with_suffix("")).lower())
-        if named.setdefault(name, path) != path:
-            raise SortlineError(f"{named[name]} and {path} would pair with the same picture; rename or remove one")
-    return named
+def _as_they_are(names: list[str]) -> list[Key]:
+    return [(name,) for name in names]
+
+
+def _without_side(names: list[str]) -> list[Key]:
+    return [tuple(word for word in _words(name) if word not in _SIDES) for name in names]
+
+
+def _what_varies(names: list[str]) -> list[Key]:
+    """Without what all of a folder's names share, such as a camera's number."""
+    words = [list(enumerate(_words(name))) for name in names]
+    shared = set(words[0]).intersection(*words)
+    return [tuple(word for place, word in name if (place, word) not in shared) for name in words]
+
+
+def _words(name: str) -> list[str]:
+    """Numbers are padded, so that 7 is 007 and comes before 10."""
+    words = re.findall(r"\d+|[^\W\d_]+", name.rpartition(".")[0].lower())
+    return [word.zfill(24) if word.isdigit() else word for word in words]

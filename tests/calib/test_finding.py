@@ -8,7 +8,7 @@ import pytest
 
 from calib.board import Board, View
 from calib.fit import move, project
-from calib.pictures import Take, convert, pair
+from calib.pictures import Take, convert
 from calib.views import survey
 from edge.errors import SortlineError
 from edge.frame import Layout
@@ -72,26 +72,6 @@ def test_a_board_that_is_described_wrongly_is_refused(board, changes, words):
 def test_an_impossible_board_is_refused(given):
     with pytest.raises(SortlineError, match="--"):
         Board.parse(*given)
-
-
-@pytest.mark.parametrize(
-    ("left", "right"),
-    [
-        ("{}.png", "{}.png"),
-        ("left{:02}.jpg", "right{:02}.png"),
-        ("{}_L.png", "{:03}_R.png"),
-        ("cam0_{}.png", "cam1_{}.png"),
-        ("day/40012345-{}.bmp", "day/40012346-{}.bmp"),
-    ],
-)
-def test_a_missing_file_shifts_no_pair(left, right):
-    paired = pair([left.format(n) for n in (1, 2, 4, 5, 10)], [right.format(n) for n in (2, 3, 4, 5, 10)])
-    assert paired == [(left.format(n), right.format(n)) for n in (2, 4, 5, 10)]
-
-
-def test_names_with_nothing_in_common_are_not_paired_by_their_order():
-    with pytest.raises(SortlineError, match="cannot be paired"):
-        pair(["100.png", "200.png"], ["103.png", "203.png"])
 
 
 @pytest.mark.parametrize("layout", Layout)

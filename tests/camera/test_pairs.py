@@ -1,4 +1,3 @@
-import shutil
 from contextlib import closing
 
 import cv2
@@ -87,25 +86,30 @@ def test_two_emulated_cameras_answer_one_trigger(tmp_path):
 @pytest.mark.parametrize(
     ("left", "right"),
     [
-        ("1.png", "1.JPG"),
-        ("left01.png", "right01.png"),
-        ("a_L.png", "a_R.png"),
-        ("L7.png", "R7.png"),
-        ("cam0_3.png", "cam1_3.png"),
+        ("{}.png", "{}.png"),
+        ("left{:02}.jpg", "right{:02}.png"),
+        ("{}_L.png", "{:03}_R.png"),
+        ("cam0_{}.png", "cam1_{}.png"),
+        ("day/40012345-{}.bmp", "day/40012346-{}.bmp"),
     ],
 )
-def test_names_of_a_pair(tmp_path, left, right):
-    paths = tmp_path / "a" / left, tmp_path / "b" / right
-    for path in paths:
-        path.parent.mkdir()
+def test_a_missing_file_shifts_no_pair(tmp_path, left, right):
+    def made(folder, name):
+        path = tmp_path / folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-    assert match_files(tmp_path / "a", tmp_path / "b") == [paths]
+        return path
+
+    pairs = [
+        (made("a", left.format(n)) if n != 3 else None, made("b", right.format(n)) if n != 1 else None)
+        for n in range(1, 6)
+    ]
+    assert match_files(tmp_path / "a", tmp_path / "b") == pairs
 
 
-def test_names_that_do_not_say_what_belongs_together_are_refused(tmp_path):
-    left, right = numbered(tmp_path / "first", 2), numbered(tmp_path / "second", 2)
-    with pytest.raises(SortlineError, match="namesake"):
-        match_files(left, right)
-    shutil.copy(left / "first_01.png", left / "first_01.jpg")
-    with pytest.raises(SortlineError, match="same picture"):
-        match_files(left, left)
+def test_names_with_nothing_in_common_are_not_paired_by_their_order(tmp_path):
+    for name in ("a/100.png", "a/200.png", "b/103.png", "b/203.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    with pytest.raises(SortlineError, match="cannot be paired"):
+        match_files(tmp_path / "a", tmp_path / "b")

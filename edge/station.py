@@ -235,16 +235,19 @@ class Station(Settings):
 
 def read_station(path: Path) -> Station:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
             raise SortlineError(f"{path} is over 1 MB, so it is no station file")
-        return Station.model_validate(tomli.loads(content.decode("utf-8-sig")), context=path.absolute().parent)
+        return Station.model_validate(tomli.loads(text), context=path.absolute().parent)
     except OSError as error:
         raise SortlineError(f"cannot read the station file {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise SortlineError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    except (tomli.TOMLDecodeError, RecursionError) as error:
-        raise SortlineError(f"{path} is not valid TOML: {error}") from error
+    except tomli.TOMLDecodeError as error:
+        line = text.split("\n")[error.lineno - 1][:80]  # quoted, it shows what an editor hides, like a no-break space
+        raise SortlineError(f"{path} is not valid TOML: {error}, in {line!r}") from error
+    except RecursionError as error:
+        raise SortlineError(f"{path} is not valid TOML: it is nested too deeply") from error
     except ValidationError as error:
         raise SortlineError(f"{path}: {explain(error)}") from error

@@ -1,9 +1,10 @@
 """The command line, a file a command. Each imports what it needs when it runs, so `--help` is quick."""
 
+import io
 import logging
 import os
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, NoReturn, cast
 
 import typer
 
@@ -37,6 +38,7 @@ def _top(
 
 
 def main() -> NoReturn:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # a file's name need not be text
     logger = logging.getLogger("sortline")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

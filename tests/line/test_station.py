@@ -24,6 +24,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
     [
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
         CLEAN.replace("[[camera]]", "[camera]"),
         CLEAN.replace('"1"', "1"),
         CLEAN.replace('"1"', '["1"]'),
@@ -46,7 +47,10 @@ def test_a_file_as_people_type_it_reads_like_a_clean_one(tmp_path, text):
         (CLEAN + "min_confidence = nan", "min_confidence"),
         (CLEAN.replace('"eggs"', "eggs"), "line 3"),
         (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.replace("= 1", "=\xa01"), r"xa0"),
         ("", "camera: is missing"),
+        (CAMERA + CAMERA, 'role = "left"'),
+        (CLEAN + "height_mm = [5.5, 5]", "the least and then the most"),
         pytest.param("a = " + "[" * 5000, "not valid TOML", id="nested"),
         pytest.param("#" * 2**21, "over 1 MB", id="huge"),
         (CAMERA + "exposure_us = 100", "only for a Basler camera"),

@@ -18,10 +18,16 @@ Work = Callable[[], None]
 Arguments = ParamSpec("Arguments")
 
 
+class Recorded(Protocol):
+    def __call__(self, meanwhile: Work | None = None) -> None:
+        """Do the work, and return when it is done. `meanwhile` is for the host, while a device is busy."""
+
+
 class Backend(Protocol):
     name: str
     description: str
     batches: tuple[int, ...]  # the batch sizes that are worth buffers of their own, rising
+    workers: int  # how many threads are worth giving a part each
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Buffer: ...
 
@@ -41,8 +47,8 @@ class Backend(Protocol):
 
     def run(self, primitive: Callable[Arguments, None], *args: Arguments.args, **kwargs: Arguments.kwargs) -> None: ...
 
-    def record(self, work: Work) -> Work:
-        """The same work in its fastest form, which returns when it is done. `work` may be called at once."""
+    def record(self, work: Work) -> Recorded:
+        """The same work in its fastest form. `work` may be called at once."""
 
 
 class Network(Protocol):

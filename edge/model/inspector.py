@@ -28,7 +28,7 @@ class Inspector:
         self.manifest, self.identity = file.manifest, file.identity
         self.classes = list(file.manifest.classes)
         self.backend, self.backend_description = backend.name, backend.description
-        self.extract = Extractor(backend, network, settings, sum(file.manifest.layers))
+        self.extract = Extractor(backend, network, settings, sum(file.manifest.layers), backend.workers)
         self._head, self._needs_sizes = file.head, file.head.uses_sizes
         self._pairs = PairFinder(settings)
         self._lock = threading.Lock()
@@ -78,8 +78,9 @@ class Inspector:
     def _judge_pair(self, region: Region, cut: PairCut) -> Part:
         """The fused image gives the class. Fusion hides what one camera alone sees, so each view is judged too."""
         with self._lock:
-            features, views = self.extract.of_pair(cut)
-            size, logs = part_sizes(region, cut, views, self._pairs.measuring)
+            features, (size, logs) = self.extract.of_pair(
+                cut, lambda views: part_sizes(region, cut, views, self._pairs.measuring)
+            )
         fused, *singles = (
             self._part(region, *verdict) for verdict in self._head.judge(features, np.array([logs] * 3, np.float32))
         )

@@ -9,16 +9,16 @@ from edge.frame import Array
 from edge.jit import inlined, kernel
 
 # Shadows and uneven light change brightness far more than colour, so brightness counts for less.
-BRIGHTNESS_WEIGHT = 0.6
+_BRIGHTNESS_WEIGHT = 0.6
 _MIN_CONTRAST = 12.0
 
 
-def stand_out(planes: Array) -> tuple[Array, float]:
+def stand_out(planes: Array, white: float = 255) -> tuple[Array, float]:
     """Each cell's distance from the background, and the distance from which it belongs to a part.
 
-    The planes are the weighted mean of the colours and, if there is colour, the two opponent differences.
+    The planes are brightness, up to `white`, and if there is colour the two opponent differences.
     """
-    contrast, noise = _contrast(planes, *_rim(*planes.shape[1:]))
+    contrast, noise = _contrast(planes, _BRIGHTNESS_WEIGHT * 255 / white, *_rim(*planes.shape[1:]))
     return contrast, max(_MIN_CONTRAST, 4 * noise, 0.6 * _otsu(contrast))
 
 
@@ -34,7 +34,7 @@ def _rim(rows: int, columns: int) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _contrast(grid: Array, cells: Array, terms: Array, fit: Array) -> tuple[Array, float]:
+def _contrast(grid: Array, brightness: float, cells: Array, terms: Array, fit: Array) -> tuple[Array, float]:
     """Each cell's distance in colour from the background, and the distance that is usual on the rim."""
     count, rows, columns = grid.shape
     contrast, us = np.empty((rows, columns), np.float32), np.empty(columns, np.float32)
@@ -43,16 +43,16 @@ def _contrast(grid: Array, cells: Array, terms: Array, fit: Array) -> tuple[Arra
     weights, noise = np.empty((count, 6), np.float32), 0.0
     for plane in range(count):
         spread = _fit_rim(grid[plane].reshape(-1), cells, terms, fit, weights[plane])
-        noise += spread * spread
+        noise += (spread * (1 if plane else brightness)) ** 2
     for row in range(rows):
         v, line = np.float32(row / rows - 0.5), contrast[row]
         line[:] = 0
         for plane in range(count):
-            w, values = weights[plane], grid[plane, row]
+            w, values, scale = weights[plane], grid[plane, row], np.float32(1 if plane else brightness**2)
             level, slope, curve = w[0] + v * (w[2] + v * w[5]), w[1] + v * w[4], w[3]
             for column in range(columns):
                 miss = values[column] - level - us[column] * (slope + us[column] * curve)
-                line[column] += miss * miss
+                line[column] += scale * miss * miss
         for column in range(columns):
             line[column] = math.sqrt(line[column])
     return contrast, math.sqrt(noise)
@@ -88,8 +88,8 @@ def _fit_rim(plane: Array, cells: Array, terms: Array, fit: Array, weights: Arra
 @inlined
 def _median(values: Array) -> float:
     """To an eighth of a grey level, by bisection: counting is quicker than sorting."""
-    low, high = -256.0, 256.0
-    for _ in range(12):
+    low, high = -512.0, 512.0
+    for _ in range(13):
         middle = np.float32((low + high) / 2)
         below = 0
         for index in range(len(values)):
@@ -102,8 +102,9 @@ def _median(values: Array) -> float:
 def _otsu(contrast: Array) -> float:
     """The contrast halfway between the background's and the parts', where they are best told apart."""
     counts = np.zeros(256, np.int64)
-    for row in range(0, contrast.shape[0], 2):
-        for column in range(0, contrast.shape[1], 2):
+    step = max(2, min(contrast.shape) // 48)
+    for row in range(0, contrast.shape[0], step):
+        for column in range(0, contrast.shape[1], step):
             counts[min(int(contrast[row, column]), 255)] += 1
     count = total = 0
     for level in range(256):

@@ -1,67 +1,84 @@
 """From parts of frames to a network's features."""
 
-from collections.abc import Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
-from edge.backend import Backend, Network
+from edge.backend import Backend, Buffer, Network, Recorded, Work
 from edge.frame import Array
 from edge.vision.pairs import PairCut, PairPreparer
 from edge.vision.prepare import Cut, Preparer, Preprocessing, Windows
 
-Step = TypeVar("Step", Preparer, PairPreparer)
+Result = TypeVar("Result")
 
 
 class Extractor:
-    """Keeps buffers and recorded work for each batch size that it has met. For one thread at a time."""
+    """Keeps buffers and recorded work for each batch size that it has met. For one caller at a time.
 
-    def __init__(self, backend: Backend, network: Network, settings: Preprocessing, width: int) -> None:
+    With more than one worker, the parts of a call are shared out between threads.
+    """
+
+    def __init__(
+        self, backend: Backend, network: Network, settings: Preprocessing, width: int, workers: int = 1
+    ) -> None:
         self._backend, self._network, self._settings, self._width = backend, network, settings, width
-        self._batches: dict[int, Batch[Preparer]] = {}
-        self._pair: Batch[PairPreparer] | None = None
+        self._batches: dict[int, tuple[Preparer, Recorded, Array]] = {}
+        self._pair: tuple[PairPreparer, Recorded, Recorded, Array] | None = None
+        self._helpers = [Extractor(backend, network, settings, width) for _ in range(workers - 1)]
+        self._pool = ThreadPoolExecutor(workers, "extractor")
 
     def __call__(self, cuts: Sequence[Cut]) -> Array:
         features = np.empty((len(cuts), self._width), np.float32)
+        workers = [self, *self._helpers][: len(cuts)]
+        shares = [(cuts[index :: len(workers)], features[index :: len(workers)]) for index in range(len(workers))]
+        if len(workers) > 1:
+            list(self._pool.map(Extractor._fill, workers, *zip(*shares, strict=True)))
+        else:
+            self._fill(cuts, features)
+        return features
+
+    def of_pair(self, cut: PairCut, meanwhile: Callable[[PairPreparer], Result]) -> tuple[Array, Result]:
+        """The features of the fused image, the left view and the right one.
+
+        `meanwhile` gets the matched views while a GPU is busy with fusing and the network.
+        """
+        windows, results = Windows(cut.cuts, 2), []
+        if self._pair is None or self._pair[0].capacity < windows.size:
+            new = PairPreparer(self._backend, self._settings, windows.capacity)
+            new.load(windows, cut)
+            self._pair = new, self._backend.record(new.match), *self._record(new.fuse, new.images)
+        prepare, match, infer, features = self._pair
+        prepare.load(windows, cut)
+        match()
+        infer(lambda: results.append(meanwhile(prepare)))
+        return features.copy(), results[0]
+
+    def _fill(self, cuts: Sequence[Cut], features: Array) -> None:
         sizes = self._settings.batches(self._backend)
         for start in range(0, len(cuts), sizes[-1]):
             chunk = cuts[start : start + sizes[-1]]
             size = next(size for size in sizes if size >= len(chunk))
             windows = Windows(chunk, size)
-            batch = self._batches.get(size)
-            if batch is None or batch.prepare.capacity < windows.size:
-                prepare = Preparer(self._backend, self._settings, size, windows.capacity)
-                prepare.load(windows)
-                batch = self._batches[size] = Batch(self._backend, prepare, self._network, self._width)
-            batch.prepare.load(windows)
-            batch.run()
-            features[start : start + len(chunk)] = batch.features[: len(chunk)]
-        return features
+            if size not in self._batches or self._batches[size][0].capacity < windows.size:
+                new = Preparer(self._backend, self._settings, size, windows.capacity)
+                new.load(windows)
+                self._batches[size] = new, *self._record(new, new.images)
+            prepare, run, batch = self._batches[size]
+            prepare.load(windows)
+            run()
+            features[start : start + len(chunk)] = batch[: len(chunk)]
 
-    def of_pair(self, cut: PairCut) -> tuple[Array, PairPreparer]:
-        """The features of the fused image, the left view and the right one, and what was made on the way."""
-        windows = Windows(cut.cuts, 2)
-        if self._pair is None or self._pair.prepare.capacity < windows.size:
-            prepare = PairPreparer(self._backend, self._settings, windows.capacity)
-            prepare.load(windows, cut)
-            self._pair = Batch(self._backend, prepare, self._network, self._width)
-        self._pair.prepare.load(windows, cut)
-        self._pair.run()
-        return self._pair.features.copy(), self._pair.prepare
-
-
-class Batch(Generic[Step]):
-    """A preparation and the network after it, recorded as one piece of work."""
-
-    def __init__(self, backend: Backend, prepare: Step, network: Network, width: int) -> None:
-        self.prepare: Step = prepare
-        features, results = backend.mirror((prepare.images.shape[0], width))
-        self.features = features
-        infer = network.bind(prepare.images, results)
+    def _record(self, prepare: Work, images: Buffer) -> tuple[Recorded, Array]:
+        """A preparation and the network after it as one piece of work, and where that leaves the features."""
+        backend = self._backend
+        features, results = backend.mirror((images.shape[0], self._width))
+        infer = self._network.bind(images, results)
 
         def work() -> None:
             prepare()
             infer()
             backend.pull(results, features)
 
-        self.run = backend.record(work)
+        return backend.record(work), features

@@ -13,7 +13,7 @@ from pydantic import Field
 from edge.frame import Array, Box, Frame, Layout
 from edge.jit import inlined, kernel
 from edge.settings import Settings
-from edge.vision.background import BRIGHTNESS_WEIGHT, stand_out
+from edge.vision.background import stand_out
 
 _CROP_MARGIN = 1.06
 
@@ -99,7 +99,7 @@ def _sample(lines: Array, layout: int, step: int, rows: int, columns: int) -> Ar
                 _add_squares(lines[y], lines[y + 1], 3 * middle + offset, 3 * step, 3, sums)
         for column in range(columns):
             red, green, blue = np.float32(reds[column]), np.float32(greens[column]), np.float32(blues[column])
-            grid[0, row, column] = (red + green + blue) * np.float32(BRIGHTNESS_WEIGHT / 12)
+            grid[0, row, column] = (red + green + blue) * np.float32(1 / 12)
             grid[1, row, column] = (red - blue) * np.float32(1 / 4 / 2**0.5)
             grid[2, row, column] = (red - green + blue - green) * np.float32(1 / 4 / 6**0.5)
     return grid

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.frame import Array
 from edge.jit import kernel
-from edge.vision.background import BRIGHTNESS_WEIGHT, stand_out
+from edge.vision.background import stand_out
 from edge.vision.locate import Region
 from edge.vision.outline import as_right_sees, place, trace
 from edge.vision.pairs import REACH, PairCut, PairPreparer
@@ -44,8 +44,7 @@ def _measure(views: PairPreparer, cut: PairCut, rectifier: Rectifier) -> Size:
     (_, channels, side, _), pitch = views.rectified.shape, cut.boxes[0].width / views.found.shape[2]
     zoom, found, trusted = max(1.0, 1 / pitch), views.found[0], views.trusted[0]
     reach = 1 + 1.5 * zoom
-    weights = np.array([BRIGHTNESS_WEIGHT / math.sqrt(channels), 1, 1], np.float32)[:channels, None, None]
-    contrasts = [stand_out(planes * weights) for planes in views.rectified]
+    contrasts = [stand_out(planes, 255 * math.sqrt(channels)) for planes in views.rectified]
     left, right = (trace(*contrast, reach) for contrast in contrasts)
     if left is None or right is None:
         return Size()

@@ -45,7 +45,7 @@ def as_right_sees(found: Array, trusted: Array) -> Array:
     """The disparity at the right view's pixels. Where the left camera sees nothing of them, the further neighbour's."""
     height, width = found.shape
     seen = np.empty((height, width), np.float32)
-    for y in range(height):
+    for y in range(0, height, 2):  # every other row is close enough for the depth of an outline
         row = seen[y]
         row[:] = -np.inf
         for x in range(width):
@@ -59,8 +59,11 @@ def as_right_sees(found: Array, trusted: Array) -> Array:
                 end += 1
             if end > x:
                 further = min(row[x - 1] if x else np.inf, row[end] if end < width else np.inf)
-                row[x:end] = further if further < np.inf else 0
+                for hole in range(x, end):
+                    row[hole] = further if further < np.inf else 0
             x = end + 1
+        for x in range(width):
+            seen[min(y + 1, height - 1), x] = row[x]
     return seen
 
 

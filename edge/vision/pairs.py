@@ -117,11 +117,17 @@ class PairPreparer:
         self._staged[_HEADER:] = cut.meshes.ravel()
 
     def __call__(self) -> None:
+        self.match()
+        self.fuse()
+
+    def match(self) -> None:
         self._backend.push(self._staged, self._inbox)
         self._raw.clean()
         self._backend.run(fusion.warp, self._raw.planes, self._meshes, self._views)
         self._match()
-        self._fuse()
-        self._backend.run(colour.to_rgb, self._planes, self._raw.to_rgb, self.images)
         for buffer, host in self._results:
             self._backend.pull(buffer, host)
+
+    def fuse(self) -> None:
+        self._fuse()
+        self._backend.run(colour.to_rgb, self._planes, self._raw.to_rgb, self.images)

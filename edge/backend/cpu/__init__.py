@@ -1,17 +1,19 @@
 """The CPU back end: the primitives run as they are written, on NumPy arrays."""
 
+import os
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from edge.backend import Arguments, Buffer, Work
+from edge.backend import Arguments, Buffer, Recorded, Work
 from edge.frame import Array
 
 
 class CpuBackend:
     name = "cpu"
     batches: tuple[int, ...] = (1,)
+    workers = len(os.sched_getaffinity(0))
 
     def __init__(self, description: str = "cpu") -> None:
         self.description = description
@@ -38,5 +40,10 @@ class CpuBackend:
     def run(self, primitive: Callable[Arguments, None], *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         primitive(*args, **kwargs)
 
-    def record(self, work: Work) -> Work:
-        return work
+    def record(self, work: Work) -> Recorded:
+        def replay(meanwhile: Work | None = None) -> None:
+            if meanwhile:
+                meanwhile()
+            work()
+
+        return replay

@@ -11,7 +11,7 @@ from cuda.bindings import driver as graphs
 from numpy.typing import DTypeLike
 from pycuda import driver, gpuarray
 
-from edge.backend import Arguments, Buffer, Work
+from edge.backend import Arguments, Buffer, Recorded, Work
 from edge.backend.cuda.arguments import pack
 from edge.backend.cuda.compiler import cubin, find_nvcc
 from edge.backend.cuda.grids import grid_of
@@ -22,6 +22,7 @@ from edge.frame import Array
 class CudaBackend:
     name = "cuda"
     batches: tuple[int, ...] = (1, 8, 32)
+    workers = 1
 
     def __init__(self) -> None:
         try:
@@ -81,7 +82,7 @@ class CudaBackend:
     def run(self, primitive: Callable[Arguments, None], *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         self._launch(primitive.__module__.rpartition(".")[2], primitive.__name__, args)
 
-    def record(self, work: Work) -> Work:
+    def record(self, work: Work) -> Recorded:
         stream = graphs.CUstream(self.stream.handle)
         with self.current():
             work()  # loading kernels, and TensorRT's first enqueue, cannot be captured
@@ -95,10 +96,14 @@ class CudaBackend:
             executable = _check(graphs.cuGraphInstantiate(graph, 0))
             _check(graphs.cuGraphDestroy(graph))
 
-        def replay(keeps_buffers_alive: Work = work) -> None:
+        def replay(meanwhile: Work | None = None, *, keeps_buffers_alive: Work = work) -> None:
             with self.current():
                 _check(graphs.cuGraphLaunch(executable, stream))
-                self.stream.synchronize()
+                try:
+                    if meanwhile:
+                        meanwhile()
+                finally:
+                    self.stream.synchronize()
 
         weakref.finalize(replay, graphs.cuGraphExecDestroy, executable)
         return replay

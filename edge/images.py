@@ -49,10 +49,12 @@ def read_image(path: Path) -> Array:
         # Pillow reads the header alone, and sees transparency; OpenCV keeps 16 bits, and refuses what is cut short.
         with suppress(UnidentifiedImageError), Image.open(io.BytesIO(content)) as header:
             check_size(path, *header.size)
-            if header.has_transparency_data:
+            if header.has_transparency_data or header.format == "WEBP":  # which OpenCV 4 does not turn upright
                 upright = np.asarray(ImageOps.exif_transpose(header).convert("RGBA"))
                 if upright[..., 3].min() < 255:
                     return cv2.cvtColor(upright, cv2.COLOR_RGBA2BGRA)
+                if header.format == "WEBP":
+                    return cv2.cvtColor(upright, cv2.COLOR_RGBA2BGR)
         image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise UnreadableImageError(f"cannot read {path}: {error.strerror}") from error

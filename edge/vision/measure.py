@@ -18,7 +18,7 @@ _TEXTURE = 2.0  # grey levels across two of the camera's pixels; with less, a ma
 _GLARE = 250
 _MIN_TRUSTED, _MIN_TEXTURED = 0.5, 0.1  # shares of the part
 _TOP = 0.97  # the height is this quantile, so that a few false matches do not set it
-_ELONGATED = 1.25
+_ELONGATED, _LEAN_DEGREES = 1.25, 2
 
 
 class Size(NamedTuple):
@@ -129,10 +129,11 @@ def _fit_plane(ground: Array, to_camera: Array) -> tuple[Array, float]:
 
 def _extent(outline: Array) -> tuple[float, float]:
     """Along and across a long part's own axis; otherwise the sides of the smallest rectangle around it."""
-    sides = cv2.minAreaRect(outline)[1]
-    if max(sides) > _ELONGATED * min(sides):
-        moments = cv2.moments(outline)
-        angle = math.atan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2
+    _, sides, degrees = cv2.minAreaRect(outline)
+    moments = cv2.moments(outline)
+    angle = math.atan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2
+    # The smallest rectangle around a screw leans, from its head to its tip.
+    if max(sides) > _ELONGATED * min(sides) and abs((math.degrees(angle) - degrees + 45) % 90 - 45) > _LEAN_DEGREES:
         turned = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]) @ outline.T
         sides = np.ptp(turned, axis=1).tolist()
     return max(sides), min(sides)

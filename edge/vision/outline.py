@@ -11,6 +11,8 @@ import numpy as np
 from edge.frame import Array
 from edge.jit import inlined, kernel
 
+_STEADY = 9  # points
+
 
 def trace(contrast: Array, threshold: float, reach: float) -> Array | None:
     """The largest thing that stands out. `reach` is how far an edge is blurred."""
@@ -75,6 +77,7 @@ def place(outline: Array, other: Array, view: int, found: Array, foot: Array, re
     just inside. Where a side is in sight, the outline lies lower down, and meets the other view's on its row.
     """
     ends = _row_ends(other, len(found))
+    disparities, window = np.empty(len(outline)), np.empty(_STEADY)
     points, sign = np.empty((len(outline), 3), np.float32), -1 if view else 1
     for index in range(len(outline)):
         x, y, out_x, out_y = outline[index, 0], outline[index, 1], outline[index, 2], outline[index, 3]
@@ -89,8 +92,26 @@ def place(outline: Array, other: Array, view: int, found: Array, foot: Array, re
             above, below = ends[side, int(row)], ends[side, int(row) + 1]
             if abs(above) < np.inf and abs(below) < np.inf:
                 disparity = min(disparity, sign * (x - above - (row - int(row)) * (below - above)))
-        points[index, 0], points[index, 1], points[index, 2] = x + view * disparity, y, disparity
+        disparities[index] = disparity
+    for index in range(len(outline)):
+        disparity = _median_around(disparities, index, window)
+        points[index, 0], points[index, 1], points[index, 2] = (
+            outline[index, 0] + view * disparity,
+            outline[index, 1],
+            disparity,
+        )
     return points
+
+
+@inlined
+def _median_around(ring: Array, middle: int, window: Array) -> float:
+    """One false match would otherwise set the part's size."""
+    for count in range(len(window)):
+        value, at = ring[(middle + count - len(window) // 2) % len(ring)], count
+        while at and window[at - 1] > value:
+            window[at], at = window[at - 1], at - 1
+        window[at] = value
+    return float(window[len(window) // 2])
 
 
 @inlined

@@ -7,36 +7,55 @@ import onnx
 import torch
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
-from torch import nn
+from torch import Tensor, nn
 
 from edge.model.file import Precision
 
 _OPSET = 17  # with IR 8, loads in every ONNX Runtime and TensorRT that a Jetson has
 
 
-def to_onnx(network: nn.Module, side: int) -> dict[Precision, bytes]:
-    """`network` takes RGB images, 0 to 255, and gives features. Both graphs take and give float32."""
-    graph = _trace(network, side)
+def to_onnx(network: nn.Module, side: int, exact_front: nn.Module | None = None) -> dict[Precision, bytes]:
+    """From RGB images, 0 to 255, to features. Both graphs take and give float32.
+
+    An exact front comes before the network, and stays in FP32 in both graphs.
+    """
+    images = torch.zeros(1, 3, side, side)
+    if exact_front is None:
+        graph = trace(network, images)
+        return {"fp32": graph, "fp16": _halve(graph)}
+    front = trace(exact_front, images, ("images", "seen"))
+    graph = trace(network, exact_front(images), ("seen", "features"))
+    return {"fp32": _join(front, graph), "fp16": _join(front, _halve(graph))}
+
+
+def _halve(graph: bytes) -> bytes:
     # Rounding the traced graph, whose normalisations are already folded, is twice as exact as tracing in half.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         half = OnnxModel(convert_float_to_float16(onnx.load_from_string(graph), keep_io_types=True))
     half.topological_sort(is_deterministic=True)
-    return {"fp32": graph, "fp16": half.model.SerializeToString()}
+    return bytes(half.model.SerializeToString())
 
 
-def _trace(network: nn.Module, side: int) -> bytes:
+def _join(front: bytes, rest: bytes) -> bytes:
+    first = onnx.compose.add_prefix(onnx.load_from_string(front), "front/", rename_inputs=False)
+    joined = onnx.compose.merge_models(first, onnx.load_from_string(rest), [("front/seen", "seen")])
+    del joined.opset_import[1:]  # each part brought the same one
+    return bytes(joined.SerializeToString())
+
+
+def trace(network: nn.Module, example: Tensor, names: tuple[str, str] = ("images", "features")) -> bytes:
     graph = io.BytesIO()
     # The tracing exporter takes a second where the default one takes many, and writes opset 17 itself.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
             network.eval(),
-            (torch.zeros(1, 3, side, side),),
+            (example,),
             graph,  # type: ignore[arg-type]
-            input_names=["images"],
-            output_names=["features"],
-            dynamic_axes={"images": {0: "batch"}, "features": {0: "batch"}},
+            input_names=names[:1],
+            output_names=names[1:],
+            dynamic_axes={name: {0: "batch"} for name in names},
             opset_version=_OPSET,
             dynamo=False,
         )

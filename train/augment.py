@@ -1,5 +1,6 @@
 """Other ways in which the same part could have met the camera."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import cv2
@@ -11,15 +12,58 @@ from edge.vision.prepare import Cut
 _MAX_SIDE = 512  # a larger part is reduced first; the network sees less than this anyway
 _BRIGHTNESS, _TINT, _ZOOM, _SHIFT = 0.2, 0.04, 0.05, 0.02
 _MAX_NOISE = 12.0
+_MASK_SIDE, _MIN_CONTRAST = 96, 12
+
+Colour = tuple[float, ...]  # blue, green, red
 
 
-def views(frame: Frame, crop: Box, count: int, random: np.random.Generator, *, located: bool) -> list[Cut]:
-    """The picture itself, then turned, mirrored, relit and noisy copies. Each is still to be cropped and denoised."""
+def views(
+    frame: Frame,
+    crop: Box,
+    count: int,
+    random: np.random.Generator,
+    backgrounds: Sequence[Colour] = (),
+    *,
+    located: bool,
+) -> list[Cut]:
+    """The picture itself, then turned, mirrored, relit and noisy copies. Each is still to be cropped and denoised.
+
+    A located part is also put on other pictures' backgrounds, so that its own says nothing about its class.
+    """
     cuts = [(frame, crop)]
     if count > 1:
         patch = _patch(frame, crop, located)
-        cuts += [_vary(patch, index, random, located) for index in range(1, count)]
+        behind = _behind(patch) if located and backgrounds else None
+        for index in range(1, count):
+            moved = (
+                patch
+                if behind is None
+                else _repaint(patch, behind, backgrounds[int(random.integers(len(backgrounds)))])
+            )
+            cuts.append(_vary(moved, index, random, located))
     return cuts
+
+
+def rim_colour(pixels: Array) -> Colour:
+    rim = np.concatenate([pixels[0, ::4], pixels[-1, ::4], pixels[::4, 0], pixels[::4, -1]])
+    return tuple(np.broadcast_to(np.median(rim, axis=0), 3).tolist())
+
+
+def _behind(patch: Array) -> Array:
+    """A coarse mask: 1 on the background, and 0 within the hull of all that stands out from it."""
+    small = np.atleast_3d(cv2.resize(patch, (_MASK_SIDE, _MASK_SIDE)))
+    contrast = cv2.blur(np.linalg.norm(small - np.array(rim_colour(patch)), axis=2), (3, 3))
+    mask = np.ones(contrast.shape, np.uint8)
+    if len(points := np.argwhere(contrast > max(_MIN_CONTRAST, 0.4 * np.quantile(contrast, 0.97)))):
+        cv2.fillConvexPoly(mask, cv2.convexHull(points[:, ::-1].astype(np.int32)), 0)
+    return mask
+
+
+def _repaint(patch: Array, behind: Array, colour: Colour) -> Array:
+    """Shifted rather than replaced, so that the background keeps its shadows and its grain."""
+    shift = np.subtract(colour, rim_colour(patch))
+    change = behind[..., None] * (shift if patch.ndim == 3 else shift.mean())
+    return cv2.add(patch, cv2.resize(change.astype(np.int16), patch.shape[1::-1]), dtype=cv2.CV_8U)
 
 
 def _patch(frame: Frame, crop: Box, located: bool) -> Array:

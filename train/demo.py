@@ -11,16 +11,19 @@ import typer
 from torch import Tensor, nn
 
 from edge.model.file import References
+from edge.settings import Settings
 from edge.sim import pictures
 from edge.sim.stereo import Cameras
 from edge.vision.prepare import Preprocessing
 from train.augment import views
 from train.dataset import Dataset, read_dataset
-from train.model import make_model, prepare
+from train.lesson import Lesson
+from train.model import finish
+from train.network import Front, Network, pool
 from train.progress import Progress
 from train.reader import Reader
 from train.recipes import Trained
-from train.recipes.ridge import pool
+from train.seen import prepare
 from train.survey import Survey
 
 _CHANNELS = (3, 12, 24, 32, 48)
@@ -35,15 +38,15 @@ class Small(nn.Module):
             for before, after in pairwise(_CHANNELS)
         )
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor) -> list[Tensor]:
         maps, pooled = images / 128 - 1, []
         for stage in self.stages:
             maps = stage(maps)
             pooled.append(pool(maps))
-        return torch.cat(pooled, 1)
+        return [torch.cat(pooled[:-1], 1), pooled[-1]]
 
 
-def _learn(dataset: Dataset, survey: Survey, progress: Progress) -> nn.Module:
+def _learn(dataset: Dataset, survey: Survey, progress: Progress) -> Network:
     random, read, labelled = np.random.default_rng(0), Reader(dataset, survey), dataset.labelled()
     found = (read(path) for path, _ in progress.track(labelled, len(labelled), "Cropping"))
     crops = [
@@ -52,7 +55,7 @@ def _learn(dataset: Dataset, survey: Survey, progress: Progress) -> nn.Module:
     ]
     images = torch.from_numpy(np.concatenate(crops))
     labels = torch.tensor([dataset.classes.index(label) for _, label in labelled]).repeat_interleave(_VIEWS)
-    network = Small()
+    network = Network(Front(), Small(), survey.preprocessing.side).train()
     whole = nn.Sequential(network, nn.Linear(2 * sum(_CHANNELS[1:]), len(dataset.classes)))
     optimiser = torch.optim.AdamW(whole.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=_EPOCHS * len(images) // _BATCH)
@@ -78,8 +81,8 @@ def remake(path: Path, stereo: bool = False) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         network = _learn(rendered(Path(folder, "network"), 20 if stereo else 480, 1000), survey, progress)
-        trained = Trained("ridge", "demo", network, [2 * sum(_CHANNELS[1:-1]), 2 * _CHANNELS[-1]])
-        model = make_model(trained, rendered(Path(folder, "head"), 30 if stereo else 200, 1001), survey, 0, progress)
+        lesson = Lesson(rendered(Path(folder, "head"), 30 if stereo else 200, 1001), survey, 0, progress)
+        model = finish("ridge", Settings(), lesson, Trained("demo", network)).file
     if stereo:  # to stay under 1 MB
         references = References(model.references.pictures[:2], model.references.features[:2])
         model = replace(model, examples=model.examples.thinned(20), references=references)

@@ -1,7 +1,6 @@
-"""From a network and a dataset to a model file."""
+"""From a recipe and its lesson to a model file."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,19 +9,20 @@ import torch
 from edge.backend.cpu import CpuBackend
 from edge.backend.cpu.network import OnnxNetwork
 from edge.errors import SortlineError
-from edge.frame import Array, Frame
+from edge.frame import Frame
 from edge.model.file import Manifest, ModelFile, References
-from edge.model.fit import fit_head
 from edge.model.parity import measure_parity
+from edge.settings import Settings
 from edge.vision.features import Extractor
-from edge.vision.prepare import Cut, Preparer, Preprocessing, Windows
+from edge.vision.prepare import Preprocessing
 from export.graph import to_onnx
-from train.dataset import Dataset
+from train.background import background_accuracy, background_warning
 from train.evaluate import score
-from train.features import Seen, collect
-from train.progress import Progress
+from train.heads import Fitted, fit_frozen, fit_trained
+from train.lesson import Lesson
 from train.reader import Reader
-from train.recipes import Trained
+from train.recipes import Trained, recipe
+from train.seen import Seen, prepare
 from train.survey import Survey
 
 _KEPT_PER_CLASS = 120
@@ -30,48 +30,69 @@ _REFERENCES = 6
 _RARELY = 0.005
 
 
-def make_model(
-    trained: Trained, dataset: Dataset, survey: Survey, seed: int, progress: Progress, defects: Sequence[str] = ()
-) -> ModelFile:
-    """The head is fitted to the exported graph's own features, so it meets on the line what it met here."""
-    settings, classes, width = survey.preprocessing, dataset.classes, sum(trained.layers)
-    graphs = to_onnx(trained.network, settings.side)
-    examples, seen = collect(dataset, survey, graphs["fp32"], width, seed, progress)
-    progress.say("Fitting the head.")
-    head, held_out = fit_head(examples, trained.layers, len(classes))
-    pairs = [(classes[true], classes[guess]) for true, guess in zip(held_out.truth, held_out.predicted, strict=True)]
+@dataclass(frozen=True)
+class Made:
+    """A model, and all that its report needs."""
+
+    file: ModelFile
+    options: Settings
+    lesson: Lesson
+    trained: Trained
+    fitted: Fitted
+    warnings: list[str]
+
+
+def make(name: str, options: Settings, lesson: Lesson) -> Made:
+    lesson = adapted(lesson, options)
+    torch.manual_seed(lesson.seed)
+    return finish(name, options, lesson, recipe(name).train(options, lesson))
+
+
+def adapted(lesson: Lesson, options: Settings) -> Lesson:
+    """With the crops that a recipe's options ask for."""
+    wishes = {key: getattr(options, key) for key in Preprocessing.model_fields if hasattr(options, key)}
+    settings = lesson.survey.preprocessing.model_copy(update=wishes)
+    return replace(lesson, survey=replace(lesson.survey, preprocessing=settings))
+
+
+def finish(name: str, options: Settings, lesson: Lesson, trained: Trained) -> Made:
+    """Export the network, put a head on it, and check the whole."""
+    network, settings, classes = trained.network, lesson.survey.preprocessing, lesson.dataset.classes
+    fitted = fit_trained(network, lesson) if network.has_logits else None
+    network.cpu().eval()
+    graphs = (
+        to_onnx(network.rest, settings.side, network.front) if network.front.exact else to_onnx(network, settings.side)
+    )
+    fitted = fitted or fit_frozen(graphs["fp32"], network.layers, lesson)
+    verdicts = zip(fitted.held_out.truth, fitted.held_out.predicted, strict=True)
+    scores: dict[str, object] = {
+        "held_out": score([(classes[true], classes[guess]) for true, guess in verdicts], classes)
+    }
+    warnings: list[str] = []
+    if settings.locating and len(classes) > 1:
+        scores["background_accuracy"] = accuracy = background_accuracy(fitted.seen, len(classes))
+        warnings += filter(None, [background_warning(accuracy, len(fitted.seen), len(classes))])
     manifest = Manifest(
-        recipe=trained.recipe,
+        recipe=name,
         backbone=trained.backbone,
         classes=classes,
-        defects=list(defects),
         preprocessing=settings,
-        layers=trained.layers,
-        bits=survey.bits,
-        needs_whole_parts=bool(np.mean([picture.region.at_edge for picture in seen]) <= _RARELY),
-        scores={"held_out": score(pairs, classes)},
+        layers=network.layers,
+        bits=lesson.survey.bits,
+        needs_whole_parts=bool(np.mean([picture.region.at_edge for picture in fitted.seen]) <= _RARELY),
+        scores=scores,
     )
-    kept = examples.thinned(_KEPT_PER_CLASS)
-    model = ModelFile(
-        manifest,
-        graphs,
-        head,
-        replace(kept, features=kept.features.astype(np.float16)),
-        _references(trained, Reader(dataset, survey), seen, survey),
+    kept = fitted.examples.thinned(_KEPT_PER_CLASS)
+    kept = replace(kept, features=kept.features.astype(np.float16))
+    file = ModelFile(
+        manifest, graphs, fitted.head, kept, _references(trained, lesson.reader(), fitted.seen, lesson.survey)
     )
-    parity = measure_parity(Extractor(CpuBackend(), OnnxNetwork(graphs["fp32"]), settings, width), model)
+    parity = measure_parity(Extractor(CpuBackend(), OnnxNetwork(graphs["fp32"]), settings, sum(network.layers)), file)
     if not parity.holds:
-        raise SortlineError(f"{trained.backbone} does not survive export to ONNX ({parity}); choose another backbone")
-    return model
-
-
-def prepare(cuts: list[Cut], settings: Preprocessing) -> Array:
-    """The network's inputs for some crops, as the line makes them."""
-    windows = Windows(cuts, len(cuts))
-    preparer = Preparer(CpuBackend(), settings, len(cuts), windows.size)
-    preparer.load(windows)
-    preparer()
-    return np.asarray(preparer.images)
+        raise SortlineError(
+            f"the network does not survive export to ONNX ({parity}); choose another backbone or recipe"
+        )
+    return Made(file, options, lesson, trained, fitted, warnings)
 
 
 def _references(trained: Trained, read: Reader, seen: list[Seen], survey: Survey) -> References:

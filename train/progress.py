@@ -16,5 +16,10 @@ class Progress:
     def say(self, remark: str) -> None:
         self._console.print(remark)
 
+    def note(self, remark: str) -> None:
+        """For a log, which shows no bars."""
+        if not self._console.is_terminal:
+            self.say(remark)
+
     def track(self, items: Iterable[Item], total: int, doing: str) -> Iterable[Item]:
         return track(items, doing, total, console=self._console, transient=True, disable=not self._console.is_terminal)

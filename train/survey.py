@@ -9,6 +9,7 @@ from edge.errors import UnreadableImageError
 from edge.images import check_depth, read_image, to_frame
 from edge.vision.locate import Locating, Region, locate
 from edge.vision.prepare import Preprocessing
+from train.augment import Colour, rim_colour
 from train.dataset import Dataset
 
 _SAMPLE = 60
@@ -22,6 +23,7 @@ _DIRT = 0.05  # of a usual part's area
 class Survey:
     preprocessing: Preprocessing
     bits: int | None
+    backgrounds: tuple[Colour, ...] = ()  # a sample of those behind the parts, from every class alike
 
     @property
     def for_pictures(self) -> Preprocessing:
@@ -35,7 +37,7 @@ def survey(dataset: Dataset, bits: int | None, *, locating: bool | None = None) 
     each = max(3, _SAMPLE // len(dataset.pictures))
     sample = [path for paths in dataset.pictures.values() for path in paths[:: max(1, len(paths) // each)]]
     found: dict[int, list[list[Region]]] = {cells: [] for cells in _GRIDS}
-    brightest, in_colour = None, False
+    brightest, in_colour, backgrounds = None, False, []
     for path in sample:
         if (image := _read(path)) is None:
             continue
@@ -43,6 +45,7 @@ def survey(dataset: Dataset, bits: int | None, *, locating: bool | None = None) 
             brightest = max(brightest or 0, int(image.max()))
         frame = to_frame(image, bits or 16, path)
         in_colour |= frame.pixels.ndim == 3 and bool((frame.pixels[::8, ::8] != frame.pixels[::8, ::8, :1]).any())
+        backgrounds.append(rim_colour(frame.pixels))
         for cells, regions in found.items():
             regions.append(
                 locate(frame, Locating(cells=cells, min_area=Locating().min_area * (_GRIDS[0] / cells) ** 2))
@@ -51,9 +54,8 @@ def survey(dataset: Dataset, bits: int | None, *, locating: bool | None = None) 
         check_depth(brightest, dataset.folder)
         bits = 16
     chosen = None if locating is False else _choose_grid(found) or (Locating() if locating else None)
-    return Survey(
-        Preprocessing(locating=chosen, channels="RGB" if in_colour else "grey", stereo=bool(dataset.rights)), bits
-    )
+    settings = Preprocessing(locating=chosen, channels="RGB" if in_colour else "grey", stereo=bool(dataset.rights))
+    return Survey(settings, bits, tuple(backgrounds))
 
 
 def _read(path: Path) -> np.ndarray | None:

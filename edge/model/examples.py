@@ -10,6 +10,12 @@ FOLDS = 5
 _BLOCK = 10
 
 
+def blocks(pictures: Array) -> Array:
+    """Number the runs of neighbours among one class's pictures."""
+    order = np.unique(pictures, return_inverse=True)[1]
+    return np.asarray(order // np.clip((order.max() + 1) // FOLDS, 1, _BLOCK))
+
+
 @dataclass(frozen=True)
 class Examples:
     """A row for each view of each picture. A picture's rows are together, and the first is not augmented."""
@@ -31,8 +37,7 @@ class Examples:
         folds = np.empty(len(self.classes), int)
         for label in np.unique(self.classes):
             rows = self.classes == label
-            order = np.unique(self.pictures[rows], return_inverse=True)[1]
-            folds[rows] = order // np.clip((order.max() + 1) // FOLDS, 1, _BLOCK) % FOLDS
+            folds[rows] = blocks(self.pictures[rows]) % FOLDS
         return folds
 
     def thinned(self, per_class: int) -> "Examples":

@@ -9,9 +9,10 @@ import numpy as np
 from edge.frame import Array
 from edge.model.examples import Examples
 from edge.model.head import Head
-from edge.model.ridge import fit_ridge, importance, spread
+from edge.model.ridge import Linear, fit_ridge, importance, spread
 
 _MAX_EARLY = 512
+_LOGIT_SCALE = 10  # brings logits to about the range of ridge scores
 _SHRINKAGE = 0.1
 _QUANTILE = 0.99
 _RADIUS_MARGIN = 1.15
@@ -22,33 +23,63 @@ _MIN_SIZE_DEVIATION = 0.01
 
 @dataclass(frozen=True)
 class HeldOut:
-    """How each picture fared with a head that had seen neither it nor its neighbours."""
+    """How each picture fared with a model that had seen neither it nor its neighbours."""
 
+    pictures: Array
     truth: Array
-    predicted: Array
-    confidence: Array
+    chances: Array  # (pictures, classes), calibrated
+
+    @property
+    def predicted(self) -> Array:
+        return np.asarray(self.chances.argmax(axis=1))
 
 
-def fit_head(examples: Examples, layers: Sequence[int], classes: int) -> tuple[Head, HeldOut]:
-    ridge = fit_ridge(examples, layers, classes)
-    truth, sizes = examples.classes[examples.originals], examples.sizes[examples.originals]
-    means, deviations = _usual_sizes(sizes, truth, classes)
+def fit_head(
+    examples: Examples, layers: Sequence[int], classes: int, folds: Array | None = None
+) -> tuple[Head, HeldOut]:
+    """A ridge ensemble, for a network that never saw the examples. Each row is held out with its fold."""
+    folds = examples.folds() if folds is None else folds
+    early, labels = _early(examples, layers), examples.classes
+    distances = np.empty(len(labels))
+    for fold in np.unique(folds):
+        out = folds == fold
+        distances[out] = _distances(early[out], labels[out], *_whiten(early[~out], labels[~out], classes))
+    linear = fit_ridge(examples, layers, classes, folds)
+    return _complete(linear, examples, examples, _whiten(early, labels, classes), _radii(distances, labels, classes))
+
+
+def wrap_logits(taught: Examples, held: Examples, layers: Sequence[int]) -> tuple[Head, HeldOut]:
+    """A head for a network that was trained on `taught`, and whose last layer is its logits."""
+    classes = layers[-1]
+    weights = np.eye(classes, sum(layers), sum(layers) - classes) / _LOGIT_SCALE
+    linear = Linear(weights, np.zeros(classes), held.features[held.originals] @ weights.T)
+    whitened = _whiten(_early(taught, layers), taught.classes, classes)
+    distances = _distances(_early(held, layers), held.classes, *whitened)
+    # A class may have only a picture or two held out, so none gets a smaller radius than all of them together.
+    radii = np.maximum(_radii(distances, held.classes, classes), _radii(distances, 0 * held.classes, 1))
+    return _complete(linear, taught, held, whitened, radii)
+
+
+def _complete(
+    linear: Linear, taught: Examples, held: Examples, whitened: tuple[Array, Array], radii: Array
+) -> tuple[Head, HeldOut]:
+    """Add the sizes, and calibrate on the held-out scores."""
+    usual = taught.originals
+    means, deviations = _usual_sizes(taught.sizes[usual], taught.classes[usual], len(radii))
+    truth, sizes = held.classes[held.originals], held.sizes[held.originals]
     by_size = -np.nansum(((sizes[:, None] - means) / deviations) ** 2 / 2 + np.log(deviations), axis=2)
-    sharpness, trust = _calibrate(ridge.held_out, by_size, truth)
-    early = examples.features[:, : min(layers[0], _MAX_EARLY)]
-    whitening, centres = _whiten(early, examples.classes, classes)
+    sharpness, trust = _calibrate(linear.held_out, by_size, truth)
     reach = _SIZE_MARGIN + _SIZE_REACH * deviations if trust else np.full(deviations.shape, np.inf)
     arrays = {
-        "weights": sharpness * ridge.weights,
-        "bias": sharpness * ridge.bias - trust * np.log(deviations).sum(axis=1),
+        "weights": sharpness * linear.weights,
+        "bias": sharpness * linear.bias - trust * np.log(deviations).sum(axis=1),
         "sizes": np.stack([means, trust / 2 / deviations**2, reach], axis=1),
-        "whitening": whitening,
-        "centres": centres,
-        "radii": _radii(early, examples, classes),
+        "whitening": whitened[0],
+        "centres": whitened[1],
+        "radii": radii,
     }
-    chances = softmax(sharpness * ridge.held_out + trust * by_size)
     head = Head(**{name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()})
-    return head, HeldOut(truth, chances.argmax(axis=1), chances.max(axis=1))
+    return head, HeldOut(held.pictures[held.originals], truth, softmax(sharpness * linear.held_out + trust * by_size))
 
 
 def softmax(scores: Array) -> Array:
@@ -92,15 +123,15 @@ def _whiten(early: Array, labels: Array, classes: int) -> tuple[Array, Array]:
     return whitening, centres @ whitening.T
 
 
-def _radii(early: Array, examples: Examples, classes: int) -> Array:
+def _early(examples: Examples, layers: Sequence[int]) -> Array:
+    return examples.features[:, : min(layers[0], _MAX_EARLY)]
+
+
+def _distances(early: Array, labels: Array, whitening: Array, centres: Array) -> Array:
+    return np.asarray(np.linalg.norm(early @ whitening.T - centres[labels], axis=1))
+
+
+def _radii(distances: Array, labels: Array, classes: int) -> Array:
     """How far from its centre each class's held-out views lie."""
-    folds, labels = examples.folds(), examples.classes
-    distances = np.empty(len(labels))
-    for fold in np.unique(folds):
-        out = folds == fold
-        whitening, centres = _whiten(early[~out], labels[~out], classes)
-        distances[out] = np.linalg.norm(early[out] @ whitening.T - centres[labels[out]], axis=1)
-    return np.asarray(
-        _RADIUS_MARGIN * np.array([np.quantile(distances[labels == label], _QUANTILE) for label in range(classes)])
-        + 1e-3
-    )
+    usual = np.array([np.quantile(distances[labels == label], _QUANTILE) for label in range(classes)])
+    return np.asarray(_RADIUS_MARGIN * usual + 1e-3)

@@ -20,10 +20,9 @@ class Linear:
     held_out: Array  # (pictures, classes): each original's scores, from the folds that did not see it
 
 
-def fit_ridge(examples: Examples, layers: Sequence[int], classes: int) -> Linear:
-    members = [
-        _fit_member(features, examples, classes) for features in np.split(examples.features, np.cumsum(layers)[:-1], 1)
-    ]
+def fit_ridge(examples: Examples, layers: Sequence[int], classes: int, folds: Array) -> Linear:
+    groups = np.split(examples.features, np.cumsum(layers)[:-1], 1)
+    members = [_fit_member(features, examples, classes, folds) for features in groups]
     held_out = np.array([member.held_out for member in members])
     distances = np.array([_distance(scores, examples) for scores in held_out]) + 1e-9
     choices = [(distances.min() / distances) ** power for power in _SHARPNESS]
@@ -35,7 +34,7 @@ def fit_ridge(examples: Examples, layers: Sequence[int], classes: int) -> Linear
     return Linear(weights, shares @ [member.bias for member in members], np.tensordot(shares, held_out, 1))
 
 
-def _fit_member(features: Array, examples: Examples, classes: int) -> Linear:
+def _fit_member(features: Array, examples: Examples, classes: int, folds: Array) -> Linear:
     """Each fold's normal equations are summed once, so that leaving a fold out is a subtraction."""
     mean, scale, width = features.mean(axis=0), spread(features), features.shape[1]
 
@@ -49,7 +48,7 @@ def _fit_member(features: Array, examples: Examples, classes: int) -> Linear:
         np.sqrt(importance(examples.classes)).astype(np.float32)[:, None],
         np.eye(classes, dtype=np.float32),
     )
-    folds, originals = examples.folds(), examples.originals
+    originals = examples.originals
     grams, moments = np.zeros((FOLDS, width + 1, width + 1)), np.zeros((FOLDS, width + 1, classes))
     for fold in range(FOLDS):
         rows = np.flatnonzero(folds == fold)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ Cut = tuple[Frame, Box]
 class Preprocessing(Settings):
     locating: Locating | None = Locating()  # without it, the whole image is the part
     side: int = Field(224, ge=16, le=1024)
+    square: bool = False  # of a whole image, the central square; otherwise all of it, squeezed
     channels: Literal["RGB", "grey"] = "RGB"
     denoising: Denoising | None = FOR_CROPS["wavelet"]
 
@@ -38,7 +40,11 @@ class Preprocessing(Settings):
         return (3,) if self.stereo else backend.batches
 
     def regions(self, frame: Frame) -> list[Region]:
-        return locate(frame, self.locating) if self.locating else [Region.whole(frame)]
+        if self.locating:
+            return locate(frame, self.locating)
+        whole, (_, _, width, height) = Region.whole(frame), frame.box
+        side = min(width, height)
+        return [replace(whole, crop=Box((width - side) / 2, (height - side) / 2, side, side)) if self.square else whole]
 
 
 class Windows:

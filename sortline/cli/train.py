@@ -1,19 +1,35 @@
+import math
+import os
+import time
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from edge.errors import SortlineError
 from sortline.cli.options import Bits, Data, Json, Rig, describe_score, report
 
+RecipeName = Literal["ridge", "finetune", "wavelet-energy", "gabor", "wt-cnn", "roi-fusion", "auto"]
+_AUTO_MINUTES = 10
+
 
 def train(
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
-    recipe: Annotated[Literal["ridge"], typer.Option(help="The method.")] = "ridge",
+    recipe: Annotated[RecipeName, typer.Option(help="The method. auto tries several, and keeps the best.")] = "ridge",
     backbone: Annotated[str | None, typer.Option(help="A timm network. The default is MobileNetV4 small.")] = None,
     weights: Annotated[Path | None, typer.Option(help="The backbone's weights, in place of a download.")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's own number.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="An option of the recipe, such as grid=16.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(min=0, help="The time to train for. For auto, 10.")] = None,
+    max_ms: Annotated[float | None, typer.Option(min=0, help="For auto: the longest a part may take.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from where an interrupted run stopped.")] = False,
+    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to take gradient steps.")] = "auto",
+    good: Annotated[str | None, typer.Option(help="For the report: the class of the good parts.")] = None,
+    growth: Annotated[bool, typer.Option("--growth", help="Also report accuracy against training-set size.")] = False,
     locate: Annotated[bool | None, typer.Option(help="Crop to the part. By default, the pictures decide.")] = None,
     denoise: Annotated[Literal["wavelet", "bm3d", "none"], typer.Option(help="How crops are denoised.")] = "wavelet",
     rig: Rig = None,
@@ -21,10 +37,10 @@ def train(
         list[str] | None, typer.Option(help="A class that counts if even one view shows it. Repeat for more.")
     ] = None,
     bits: Bits = None,
-    seed: Annotated[int, typer.Option(min=0, help="For the augmentation.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="For the augmentation and the training.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Make a model from a folder of pictures for each class."""
+    """Make a model, and a report on it, from a folder of pictures for each class."""
     from dataclasses import replace
 
     from edge.files import check_writable
@@ -34,48 +50,97 @@ def train(
     from sortline.loading import load
     from train.dataset import find_splits, read_dataset
     from train.evaluate import evaluate
-    from train.features import check_counts
     from train.progress import Progress
+    from train.seen import check_counts
     from train.survey import survey
 
-    if not all(map(find_spec, ("torch", "timm", "onnx"))):
-        raise SortlineError("training needs torch, timm and onnx; install sortline with the extra [train]")
-    check_writable(output)
+    if minutes is None:
+        minutes = _AUTO_MINUTES if recipe == "auto" else math.inf
+    deadline_s = time.monotonic() + 60 * minutes
+    if not all(map(find_spec, ("torch", "timm", "onnx", "sklearn", "jinja2"))):
+        raise SortlineError("training needs torch, timm and more; install sortline with the extra [train]")
+    given = _given(recipe, settings or [], backbone=backbone, weights=weights, epochs=epochs)
+    if max_ms is not None and recipe != "auto":
+        raise SortlineError("--max-ms chooses between recipes; add --recipe auto")
+    page, saved = output.with_name(output.name.removesuffix(".sortline") + ".html"), Path(f"{output}.checkpoint")
+    for path in (output, page, saved):
+        check_writable(path)
     dataset, progress = read_dataset(data, "train"), Progress()
     check_counts({label: len(paths) for label, paths in dataset.pictures.items()})
-    found = survey(dataset, bits, locating=locate)
     if rig and not dataset.rights:
         raise SortlineError(f"a rig is for pairs, but the classes in {dataset.folder} have no left and right folders")
-    for label in set(defect or ()) - set(dataset.classes):
-        raise SortlineError(f"--defect names {label!r}, which is no class; {suggest(label, dataset.classes)}")
+    for flag, label in [("--good", good), *(("--defect", label) for label in defect or ())]:
+        if label is not None and label not in dataset.classes:
+            raise SortlineError(f"{flag} names {label!r}, which is no class; {suggest(label, dataset.classes)}")
+    validation = read_dataset(folder, "test") if (folder := find_splits(data).get("val")) else None
+
+    # On a machine that has other work, torch's threads would otherwise spin for most of their time.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    from train import auto
+    from train.checkpoint import Checkpoint, fingerprint
+    from train.growth import measure_growth
+    from train.lesson import Lesson, choose_device
+    from train.model import make
+    from train.recipes import read_options
+    from train.report import write_report
+
+    options, where = read_options("ridge" if recipe == "auto" else recipe, given), choose_device(device)
+    found = survey(dataset, bits, locating=locate)
     chosen = {"denoising": FOR_CROPS[denoise], "rig": rig and RigFile.read(rig)}
     found = replace(found, preprocessing=found.preprocessing.model_copy(update=chosen))
+    checkpoint = Checkpoint(saved, fingerprint([dataset, validation], recipe, options, found, seed), resume=resume)
     how = (
         "Each part is found and cropped." if found.preprocessing.locating else "The whole picture is taken as the part."
     )
     progress.say(f"{len(dataset.labelled())} pictures of {', '.join(dataset.classes)} in {dataset.folder}. {how}")
+    if resume and not checkpoint.stages:
+        progress.say("There is nothing to resume, so training starts afresh.")
+    usable = validation if validation and validation.classes == dataset.classes else None
+    lesson = Lesson(dataset, found, seed, progress, where, usable, checkpoint, deadline_s)
+    if recipe == "auto":
+        made, trials = auto.search(lesson, math.inf if max_ms is None else max_ms, given)
+    else:
+        made, trials = make(recipe, options, lesson), []
+    replace(made.file, manifest=made.file.manifest.model_copy(update={"defects": defect or []})).write(output)
+    saved.unlink(missing_ok=True)
+    sizes = measure_growth(made) if growth else []
+    write_report(page, made, good=good, trials=trials, growth=sizes)
+    for warning in made.warnings:
+        progress.say(f"Warning: {warning}")
 
-    from train.model import make_model
-    from train.recipes import ridge
-
-    trained = ridge.build(backbone or ridge.BACKBONE, found.preprocessing.side, weights)
-    model = make_model(trained, dataset, found, seed, progress, defect or ())
-    model.write(output)
-
-    result = {
+    result: dict[str, Any] = {
         "model": str(output),
-        "recipe": recipe,
+        "report": str(page),
+        "recipe": made.file.manifest.recipe,
+        "backbone": made.file.manifest.backbone,
         "classes": dataset.classes,
         "located": bool(found.preprocessing.locating),
+        "epochs": len(made.trained.curve),
+        "warnings": made.warnings,
+        "trials": auto.describe(trials),
+        "growth": [{"pictures": count, "accuracy": accuracy} for count, accuracy in sizes],
     }
-    scores = dict(model.manifest.scores)
-    lines = [f"On held-out blocks of the training pictures: {describe_score(scores['held_out'])}"]
+    scores, lines = dict(made.file.manifest.scores), list(map(str, trials))
     if len(dataset.classes) == 1:
-        scores = {
-            "note": f"A part is {dataset.classes[0]} or unknown. The miss rate is unmeasured: no bad part was shown."
-        }
-        lines = [scores["note"]]
-    if validation := find_splits(data).get("val"):
-        scores["val"] = evaluate(load(output, "cpu"), read_dataset(validation, "test"), bits, progress)
-        lines.append(f"On {validation}: {describe_score(scores['val'])}")
-    report(result | scores, "\n".join([*lines, f"Wrote {output}."]), as_json)
+        note = f"A part is {dataset.classes[0]} or unknown. The miss rate is unmeasured: no bad part was shown."
+        scores, lines = {"note": note}, [note]
+    elif not (made.lesson.validation and made.trained.network.has_logits):
+        lines.append(f"On held-out blocks of the training pictures: {describe_score(scores['held_out'])}")
+    if validation:
+        judged = made.lesson.validation and made.trained.network.has_logits
+        scores["val"] = scores["held_out"] if judged else evaluate(load(output, "cpu"), validation, bits, progress)
+        lines.append(f"On {validation.folder}: {describe_score(scores['val'])}")
+    report(result | scores, "\n".join([*lines, f"Wrote {output} and {page}."]), as_json)
+
+
+def _given(recipe: str, pairs: list[str], **named: object) -> dict[str, object]:
+    """The recipe's options that the user has set."""
+    given = {key: value for key, value in named.items() if value is not None}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise SortlineError(f"--set takes KEY=VALUE, as in grid=16, not {pair!r}")
+        given[key] = None if value == "null" else value
+    if recipe == "auto" and (extra := given.keys() - {"backbone", "weights"}):
+        raise SortlineError(f"auto chooses the options itself; leave out {min(extra)}, or name a recipe")
+    return given

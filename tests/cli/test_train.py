@@ -13,9 +13,9 @@ from edge.model.file import ModelFile
 from export.engine import build_plan
 from tests.support.commands import call, refusal, rows
 from tests.support.pictures import egg, noisy, scene, write_eggs
+from train.backbone import SMALL, Pooled
 from train.dataset import read_dataset
-from train.model import prepare
-from train.recipes import ridge
+from train.seen import prepare
 from train.survey import survey
 
 SOUND, FLAWED = "合格 品", "end defect"
@@ -66,11 +66,11 @@ def test_a_defect_at_the_far_end_is_seen(bars):
 
 def test_torch_and_the_line_agree_on_files_that_are_not_square(bars):
     folder, path, _ = bars
-    model, network = sortline.load(path, "cpu"), ridge.build(ridge.BACKBONE, 224).network
+    model, network = sortline.load(path, "cpu"), Pooled(SMALL, 224, None).eval()
     frames = [read_frame(picture, None) for picture, _ in read_dataset(folder, "test").labelled()]
     cuts = [(frame, model.manifest.preprocessing.regions(frame)[0].crop) for frame in frames]
     with torch.no_grad():
-        expected = network(torch.from_numpy(prepare(cuts, model.manifest.preprocessing))).numpy()
+        expected = torch.cat(network(torch.from_numpy(prepare(cuts, model.manifest.preprocessing))), 1).numpy()
     np.testing.assert_allclose(model.extract(cuts), expected, rtol=2e-3, atol=2e-3)
 
 
@@ -135,4 +135,4 @@ def test_a_set_that_cannot_be_trained_on_is_refused_and_an_old_model_is_kept(tmp
 )
 def test_a_backbone_that_cannot_be_had_is_named(backbone, weights, complaint):
     with pytest.raises(SortlineError, match=complaint):
-        ridge.build(backbone, 224, weights)
+        Pooled(backbone, 224, weights)

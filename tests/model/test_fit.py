@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edge.model.examples import Examples
-from edge.model.fit import fit_head
+from edge.model.fit import fit_head, wrap_logits
 
 LAYERS = [12, 20]
 
@@ -29,6 +29,20 @@ def test_confidence_is_calibrated_and_few_familiar_parts_are_unknown():
     assert (strangeness > 1).mean() < 0.01
     fresh.features[:, 3] += 10
     assert (judge(head, fresh)[2] > 1).all()
+
+
+def test_a_networks_own_logits_are_kept_and_calibrated_on_what_it_was_not_taught():
+    def boastful(count, apart, seed):
+        given = examples(np.repeat([0, 1], count), apart, seed=seed)
+        given.features[:, -2:] = 4 * (given.features[:, :1] - apart / 2) * [-1, 1]
+        return given
+
+    head, held_out = wrap_logits(boastful(500, 2, 0), boastful(500, 2, 1), [12, 18, 2])
+    fresh = boastful(2000, 2, 2)
+    best, confidence, _ = judge(head, fresh)
+    assert (best == fresh.features[:, -2:].argmax(axis=1)).all()
+    assert confidence.mean() == pytest.approx((best == fresh.classes).mean(), abs=0.03)
+    assert len(held_out.truth) == 1000
 
 
 def test_a_rare_class_is_not_given_up():

@@ -1,13 +1,41 @@
 """A file a method. Each gives a network from RGB images, 0 to 255, to features."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, Protocol, cast
 
-from torch import nn
+from pydantic import ValidationError
+
+from edge.errors import SortlineError
+from edge.settings import Settings, explain
+from train.lesson import Lesson
+from train.loop import Curve
+from train.network import Network
 
 
 @dataclass(frozen=True)
 class Trained:
-    recipe: str
     backbone: str
-    network: nn.Module
-    layers: list[int]  # how the features divide between the ridge ensemble's members, earliest first
+    network: Network
+    curve: Curve = field(default_factory=list)
+
+
+class Recipe(Protocol):
+    Options: type[Settings]  # those named like a field of `Preprocessing`, such as `side`, set that field
+
+    def build(self, options: Any, lesson: Lesson) -> Network:
+        """The network before any training, which is enough to time it."""
+
+    def train(self, options: Any, lesson: Lesson) -> Trained: ...
+
+
+def recipe(name: str) -> Recipe:
+    return cast(Recipe, import_module(f"{__name__}.{name.replace('-', '_')}"))
+
+
+def read_options(name: str, given: Mapping[str, object]) -> Settings:
+    try:
+        return recipe(name).Options.model_validate(dict(given))
+    except ValidationError as error:
+        raise SortlineError(f"in the options of {name}, {explain(error)}") from error

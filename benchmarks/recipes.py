@@ -1,0 +1,166 @@
+"""The table in docs/recipes.md, through the product's own commands.
+
+python -m benchmarks.recipes arrange DATA --ucmerced Images --flowers flowers
+python -m benchmarks.recipes accuracy DATA OUT [--only REGEX] [--backend cuda]
+python -m benchmarks.recipes latency DATA/coffee
+"""
+
+import json
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+
+from edge.images import list_images
+
+DINO = "vit_small_patch14_dinov2.lvd142m"
+EVERY = [
+    "ridge",
+    "finetune",
+    f"finetune --backbone {DINO}",
+    "wavelet-energy",
+    "wavelet-energy --set grid=16",
+    "gabor",
+    "wt-cnn",
+    "roi-fusion",
+]
+_PLAIN_VGG = "roi-fusion --set smoothing=0 --set roi=false"
+ROWS = {
+    "eggs": [
+        *EVERY,
+        f"ridge --backbone {DINO}",
+        "wavelet-energy --set grid=16 --set cnn=false",
+        "wavelet-energy --set wavelet=false",
+        "wavelet-energy --set grid=16 --set lrn=false",
+    ],
+    "apples": [*EVERY, f"ridge --backbone {DINO}"],
+    "coffee": [
+        "ridge",
+        f"finetune --backbone {DINO}",
+        "finetune --backbone convnext_tiny.fb_in22k",
+        f"finetune --set teacher={DINO} --epochs 30",
+        "finetune",
+        "wavelet-energy --set grid=16 --epochs 100",
+        "gabor --epochs 60",
+        "wt-cnn --epochs 10",
+        "roi-fusion",
+    ],
+    "coffee-defects": [
+        f"gabor --epochs 60{ablation}"
+        for ablation in (
+            "",
+            *(
+                f" --set {option}"
+                for option in ("normalise=false", "segment=false", "features=magnitudes", "features=lbp")
+            ),
+        )
+    ],
+    "ucmerced": [
+        "ridge",
+        f"finetune --backbone {DINO}",
+        "wt-cnn",
+        "wt-cnn --set levels=0",
+        "wt-cnn --set svm=false",
+        "wt-cnn --set rate=0.05 --set anneal=true",
+    ],
+    "flowers": [
+        f"finetune --backbone {DINO} --epochs 8",
+        "roi-fusion",
+        "roi-fusion --set smoothing=0",
+        _PLAIN_VGG,
+        f"{_PLAIN_VGG} --set pooling=flatten",
+        f"{_PLAIN_VGG} --set pooling=flatten --set square=false --set augment=none",
+    ],
+}
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None)
+
+
+@app.command()
+def arrange(data: Path, ucmerced: Path | None = None, flowers: Path | None = None) -> None:
+    """Link the papers' own sets into DATA, split as the table has them, and make coffee's two-class set."""
+    for path in list_images(data / "coffee") if (data / "coffee").is_dir() else ():
+        split, label = path.parts[-3:-1]
+        _link([path], data / "coffee-defects" / split / ("defect" if label == "defect" else "sound"))
+    for path in list_images(ucmerced) if ucmerced else ():
+        _link([path], data / "ucmerced" / ("test" if path.stem[-1] in "258" else "train") / path.parent.name)
+    kinds: dict[str, list[Path]] = {}
+    for path in sorted(list_images(flowers) if flowers else (), key=lambda path: path.name):
+        kinds.setdefault(path.parent.name, []).append(path)
+    random = np.random.default_rng(0)
+    for label, paths in kinds.items():
+        parts = np.split(random.permutation(len(paths)), [round(share * len(paths)) for share in (0.7, 0.85)])
+        for split, places in zip(("train", "val", "test"), parts, strict=True):
+            _link((paths[place] for place in places), data / "flowers" / split / label)
+
+
+@app.command()
+def accuracy(data: Path, out: Path, only: str = "", backend: str = "cpu") -> None:
+    """Train and score each row whose set and options match, and print a line of JSON for it."""
+    out.mkdir(exist_ok=True)
+    for name, rows in ROWS.items():
+        for row in rows:
+            if re.search(only, f"{name} {row}"):
+                print(json.dumps(measure(data / name, row, out, backend)), flush=True)
+
+
+@app.command()
+def latency(data: Path) -> None:
+    """Each recipe's milliseconds a part on this CPU, from the frame to the features. It takes no training."""
+    from train.dataset import read_dataset
+    from train.lesson import Lesson
+    from train.model import adapted
+    from train.progress import Progress
+    from train.recipes import read_options, recipe
+    from train.survey import survey
+    from train.timing import latency_ms
+
+    dataset = read_dataset(data, "train")
+    for row in [*EVERY, "finetune --backbone convnext_tiny.fb_in22k"]:
+        name, *words = row.replace("--backbone ", "backbone=").replace("--set ", "").split()
+        options = read_options(name, dict(word.split("=") for word in words))
+        lesson = adapted(Lesson(dataset, survey(dataset, None), 0, Progress(quiet=True)), options)
+        print(f"{latency_ms(recipe(name).build(options, lesson), lesson):8.2f} ms  {row}", flush=True)
+
+
+def measure(data: Path, row: str, out: Path, backend: str) -> dict[str, Any]:
+    model = out / (re.sub(r"\W+", "-", f"{data.name} {row}") + ".sortline")
+    started_s = time.monotonic()
+    trained = _call("train", data, "-o", model, "--recipe", *row.split())
+    train_s = time.monotonic() - started_s
+    test = _call("eval", model, data / "test", "--backend", backend)
+    recalls = [counts[label] / sum(counts.values()) for label, counts in test["confusion"].items()]
+    return {
+        "set": data.name,
+        "row": row,
+        "test": test["accuracy"],
+        "test_by_class": float(np.mean(recalls)),
+        "images": test["images"],
+        "unknown_rate": test["unknown_rate"],
+        "held_out": trained["held_out"]["accuracy"],
+        "held_out_confusion": trained["held_out"]["confusion"] if len(recalls) == 2 else None,
+        "epochs": trained["epochs"],
+        "train_s": round(train_s),
+    }
+
+
+def _call(*words: object) -> Any:
+    command = [sys.executable, "-m", "sortline", *map(str, words), "--json"]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def _link(paths: Iterable[Path], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        (folder / path.name).unlink(missing_ok=True)
+        (folder / path.name).symlink_to(path.resolve())
+
+
+if __name__ == "__main__":
+    app()

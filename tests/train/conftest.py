@@ -1,0 +1,43 @@
+import cv2
+import numpy as np
+import pytest
+
+from train.dataset import read_dataset
+from train.lesson import Lesson
+from train.progress import Progress
+from train.survey import survey
+
+
+def disc(kind, seed, background=(60, 60, 60)):
+    """A round part, plain or striped, somewhere on a belt."""
+    random = np.random.default_rng(seed)
+    y, x = np.mgrid[:160, :200]
+    stripes = 45 * np.sin((x + y * random.uniform(-1, 1)) / 1.5) * (kind == "striped")
+    inside = np.hypot(x - random.uniform(60, 140), y - random.uniform(60, 100)) < random.uniform(36, 44)
+    part = np.array([150, 170, 190]) + stripes[..., None] + random.uniform(-10, 10)
+    picture = np.where(inside[..., None], part, background) + random.normal(0, 2, (160, 200, 3))
+    return picture.clip(0, 255).astype(np.uint8)
+
+
+@pytest.fixture(scope="session")
+def draw():
+    return disc
+
+
+@pytest.fixture(scope="session")
+def discs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("discs")
+    for first, kind in ((0, "plain"), (50, "striped")):
+        (folder / kind).mkdir()
+        for seed in range(first, first + 10):
+            cv2.imwrite(str(folder / kind / f"{seed}.png"), disc(kind, seed))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lesson_on():
+    def lesson(folder, **more):
+        dataset = read_dataset(folder, "train")
+        return Lesson(dataset, survey(dataset, None), 0, Progress(quiet=True), **more)
+
+    return lesson

@@ -1,0 +1,67 @@
+import time
+from dataclasses import replace
+
+import pytest
+import torch
+
+from edge.errors import SortlineError
+from train import loop
+from train.checkpoint import Checkpoint
+from train.model import adapted
+from train.recipes import wavelet_energy
+
+OPTIONS = wavelet_energy.Options(epochs=6, level=2, threshold=0, batch=8)
+
+
+@pytest.fixture
+def lesson(discs, lesson_on):
+    return adapted(lesson_on(discs), OPTIONS)
+
+
+def train(lesson, **changes):
+    torch.manual_seed(0)
+    return wavelet_energy.train(OPTIONS.model_copy(update=changes), lesson)
+
+
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(lesson, tmp_path, monkeypatch):
+    unbroken, path, real, run = train(lesson), tmp_path / "state", loop._epoch, []
+
+    def breaking(network, plan, feed, epoch, hurried):
+        run.append(epoch)
+        if len(run) == 4:
+            raise KeyboardInterrupt
+        return real(network, plan, feed, epoch, hurried)
+
+    monkeypatch.setattr(loop, "_epoch", breaking)
+    monkeypatch.setattr(loop, "_SAVE_EVERY_S", -1)
+    with pytest.raises(KeyboardInterrupt):
+        train(replace(lesson, checkpoint=Checkpoint(path, "same", resume=False)))
+    resumed = train(replace(lesson, checkpoint=Checkpoint(path, "same", resume=True)))
+    assert run == [0, 1, 2, 3, 3, 4, 5]
+    assert resumed.curve == unbroken.curve
+    torch.testing.assert_close(resumed.network.state_dict(), unbroken.network.state_dict(), rtol=0, atol=0)
+
+
+def test_a_foreign_or_damaged_checkpoint_is_refused(tmp_path):
+    path = tmp_path / "state"
+    Checkpoint(path, "one", resume=False).save("stage", {})
+    with pytest.raises(SortlineError, match="other pictures or options"):
+        Checkpoint(path, "another", resume=True)
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(SortlineError, match="is damaged"):
+        Checkpoint(path, "one", resume=True)
+
+
+def test_training_stops_when_nothing_improves(lesson):
+    curve = train(lesson, epochs=500, patience=2).curve
+    assert len(curve) < 500
+    assert max(curve, key=loop._merit) is curve[-3]
+
+
+def test_a_deadline_that_has_passed_leaves_one_epoch(lesson):
+    assert len(train(replace(lesson, deadline_s=time.monotonic())).curve) == 1
+
+
+def test_divergence_names_the_fix(lesson):
+    with pytest.raises(SortlineError, match="--set rate="):
+        train(lesson, rate=1e12)

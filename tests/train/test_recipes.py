@@ -1,0 +1,120 @@
+"""Every recipe, from pictures to a model that the line loads."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+
+import sortline
+from edge.backend.cpu import CpuBackend
+from edge.backend.cpu.network import OnnxNetwork
+from edge.errors import SortlineError
+from edge.frame import Frame
+from edge.model.parity import measure_parity
+from edge.vision.features import Extractor
+from edge.vision.prepare import Preprocessing
+from export.engine import build_plan
+from train import heads, svm
+from train.backbone import SMALL
+from train.model import adapted, make
+from train.recipes import read_options, recipe, roi_fusion
+
+QUICK = {
+    "wavelet-energy": {"grid": 4, "epochs": 25},
+    "gabor": {"epochs": 25, "augment": "none", "batch": 8},
+    "wt-cnn": {"epochs": 1, "augment": "none"},
+    "roi-fusion": {"epochs": 150, "patience": None, "augment": "none"},
+    "finetune": {"epochs": 8, "side": 64, "batch": 8, "teacher": SMALL},
+}
+
+
+def thin_vgg(*_):
+    """VGG16's layers with few channels and random weights, in place of half a gigabyte."""
+    widths = [8, 8, "M", 8, 128, "M", 8, 8, 8, "M", 8, 8, 8, "M", 8, 512, 512, "M"]
+    vgg = timm.models.VGG(widths, num_classes=0, mlp_ratio=0.01)
+    vgg.pretrained_cfg = {"mean": (0.5,) * 3, "std": (0.25,) * 3}
+    return vgg
+
+
+@pytest.fixture(scope="module", params=QUICK)
+def made(request, discs, lesson_on):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(roi_fusion, "pretrained", thin_vgg)
+        patch.setattr(heads, "_MAX_VIEWS", 3)
+        patch.setattr(svm, "_MAX_VIEWS", 1)
+        return make(request.param, read_options(request.param, QUICK[request.param]), lesson_on(discs))
+
+
+def test_the_line_tells_new_parts_apart_and_doubts_a_stranger(made, draw, tmp_path):
+    made.file.write(tmp_path / "m.sortline")
+    model = sortline.load(tmp_path / "m.sortline", "cpu")
+    kinds = ["plain", "striped"] * 4
+    assert [model.classify(draw(kind, seed)).label for seed, kind in enumerate(kinds, 200)] == kinds
+    stranger = np.zeros((160, 200, 3), np.uint8)
+    stranger[40:120, 60:140] = np.kron(np.indices((8, 8)).sum(0) % 2, np.ones((10, 10)))[..., None] * (0, 200, 0) + 55
+    assert model.classify(stranger).reason == "unlike anything taught"
+
+
+def test_no_held_out_picture_was_taught(made):
+    assert len(made.fitted.held_out.pictures) >= 4
+    assert not set(made.fitted.held_out.pictures) & set(made.lesson.taught)
+
+
+def test_the_fp16_graph_does_not_overflow(made):
+    manifest = made.file.manifest
+    network = OnnxNetwork(made.file.graphs["fp16"])
+    extract = Extractor(CpuBackend(), network, manifest.preprocessing, sum(manifest.layers))
+    # Rounding alone can take a barely trained network past the line's own limit, and the line then uses FP32.
+    assert measure_parity(extract, made.file).error < 0.15
+
+
+@pytest.mark.usefixtures("tensorrt")
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_tensorrt_builds_it(made, precision):
+    side = made.file.manifest.preprocessing.side
+    assert len(build_plan(made.file.graphs[precision], (3, 3, side, side))) > 10_000
+
+
+def test_it_shows_what_it_sees(made):
+    with torch.no_grad():
+        maps = made.trained.network.show(made.lesson.images(np.array([12])))
+    assert len(maps) >= 2
+    assert all(values.ndim == 3 and values.std() > 0 for values in maps.values())
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "layers"),
+    [
+        ("wavelet-energy", {}, [64, 512, 2]),
+        ("wavelet-energy", {"cnn": "false"}, [14, 7, 2]),
+        ("wavelet-energy", {"wavelet": "false", "lrn": "false"}, [64, 512, 2]),
+        ("wavelet-energy", {"grid": "16", "level": "3", "cnn": "false"}, [20, 2560, 2]),
+        ("gabor", {"features": "magnitudes", "normalise": "false"}, [80, 180, 2]),
+        ("gabor", {"features": "lbp", "segment": "false"}, [72, 324, 2]),
+        ("wt-cnn", {"levels": "0"}, [64, 32, 2]),
+        ("roi-fusion", {"pooling": "flatten", "roi": "false"}, [256, 1024, 2]),
+    ],
+)
+def test_the_ablations_build(name, given, layers, discs, lesson_on, monkeypatch):
+    monkeypatch.setattr(roi_fusion, "pretrained", thin_vgg)
+    options = read_options(name, given)
+    assert recipe(name).build(options, adapted(lesson_on(discs), options)).layers == layers
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "complaint"),
+    [
+        ("wavelet-energy", {"gird": "16"}, "did you mean 'grid'"),
+        ("wavelet-energy", {"grid": "5"}, "1, 2, 4, 8 or 16"),
+        ("gabor", {"backbone": "resnet18"}, "unknown key 'backbone'"),
+        ("ridge", {"epochs": 3}, "unknown key 'epochs'"),
+    ],
+)
+def test_a_wrong_option_is_named(name, given, complaint):
+    with pytest.raises(SortlineError, match=complaint):
+        read_options(name, given)
+
+
+def test_a_square_keeps_a_whole_pictures_aspect():
+    frame = Frame.of(np.zeros((100, 160), np.uint8))
+    assert Preprocessing(locating=None, square=True).regions(frame)[0].crop == (30, 0, 100, 100)

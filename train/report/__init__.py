@@ -1,0 +1,116 @@
+"""The report beside a model: one HTML file that needs nothing else."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from edge.files import write_whole
+from edge.model.fit import HeldOut
+from train.auto import Trial
+from train.model import Made
+from train.report.charts import Chart, chart
+from train.report.pictures import Gallery
+from train.scores import balanced_accuracy, interval, suspects, trade_off, true_chances
+
+_SHOWN, _EXPLAINED, _MAX_CURVES = 12, 4, 3
+_GOOD_NAMES = ("good", "ok", "pass", "sound", "normal", "intact", "premium")
+_THRESHOLDS = (0.0, 0.6, 0.7, 0.8, 0.9, 0.95)
+
+
+def write_report(
+    path: Path,
+    made: Made,
+    *,
+    good: str | None = None,
+    trials: Sequence[Trial] = (),
+    growth: Sequence[tuple[int, float]] = (),
+) -> None:
+    manifest, held_out, gallery = made.file.manifest, made.fitted.held_out, Gallery(made)
+    classes = manifest.classes
+    confusion = np.zeros((len(classes), len(classes)), int)
+    np.add.at(confusion, (held_out.truth, held_out.predicted), 1)
+    worst_first = true_chances(held_out).argsort(kind="stable")
+    wrong, suspect = (held_out.predicted != held_out.truth)[worst_first], suspects(held_out)[worst_first]
+    typical = [
+        rows[len(rows) // 2] for rows in (worst_first[held_out.truth[worst_first] == n] for n in range(len(classes)))
+    ]
+    explained = [*typical[:_EXPLAINED], *worst_first[wrong][:2]]
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["percent"] = lambda share: f"{share:.1%}"
+    page = templates.get_template("page.html").render(
+        name=path.stem,
+        manifest=manifest,
+        options=made.options.model_dump(exclude={"backbone", "weights"}),
+        pictures=len(made.fitted.seen),
+        every_picture=not made.trained.network.has_logits,
+        uses_sizes=made.file.head.uses_sizes,
+        warnings=made.warnings,
+        overall=_rate(np.trace(confusion), confusion.sum()),
+        balanced=balanced_accuracy(held_out),
+        confusion=confusion.tolist(),
+        precision=[_rate(column[n], column.sum()) for n, column in enumerate(confusion.T)],
+        recall=[_rate(row[n], row.sum()) for n, row in enumerate(confusion)],
+        trials=trials,
+        trade_offs=[_trade_off(held_out, classes, label) for label in _good_classes(classes, good)],
+        calibration=_calibration(held_out),
+        learning=_learning(made),
+        growth=growth and chart("Training pictures", {"accuracy": np.array(growth).T}, y_percent=True, dots=True),
+        mistakes=gallery.plain(worst_first[wrong & ~suspect][:_SHOWN]),
+        suspects=gallery.plain(worst_first[suspect][:_SHOWN]),
+        looked=gallery.attention(explained),
+        sees=gallery.insides(typical[:2]),
+    )
+    write_whole(path, page.encode(errors="replace"))
+
+
+def _rate(right: int, count: int) -> dict[str, Any]:
+    share = right / max(count, 1)
+    return {"right": int(right), "count": int(count), "share": share, "interval": interval(share, count)}
+
+
+def _good_classes(classes: list[str], good: str | None) -> list[int]:
+    """Where no class is known to be the good one, the first few are taken in turn."""
+    named = [n for n, name in enumerate(classes) if (name == good if good else name.casefold() in _GOOD_NAMES)]
+    return (named or list(range(len(classes))))[:_MAX_CURVES] if len(classes) > 1 else []
+
+
+def _trade_off(held_out: HeldOut, classes: list[str], good: int) -> dict[str, Any]:
+    steps = np.linspace(1 / len(classes), 0.99, 60)
+    lost, passed = trade_off(held_out, good, steps)
+    lines = {"good parts lost": np.array([steps, lost]), "bad parts passed": np.array([steps, passed])}
+    return {
+        "good": classes[good],
+        "chart": chart("Confidence needed to pass", lines, y_percent=True),
+        "rows": list(zip(_THRESHOLDS, *trade_off(held_out, good, np.array(_THRESHOLDS)), strict=True)),
+    }
+
+
+def _calibration(held_out: HeldOut) -> Chart:
+    confidence, right = held_out.chances.max(axis=1), held_out.predicted == held_out.truth
+    bins = np.array_split(confidence.argsort(), int(np.clip(len(right) // 20, 1, 10)))
+    points = np.array([(confidence[rows].mean(), right[rows].mean()) for rows in bins]).T
+    ideal = np.array([[points.min(), 1]] * 2)
+    return chart("Confidence", {"right": points, "ideal": ideal}, y_percent=True, dots=True)
+
+
+def _learning(made: Made) -> list[Chart]:
+    curve = made.trained.curve
+
+    def line(key: str) -> np.ndarray:
+        return np.array([(number, epoch[key]) for number, epoch in enumerate(curve, 1)]).T
+
+    if not curve:
+        return []
+    return [
+        chart("Epoch", {"training loss": line("loss"), "held-out loss": line("held_out_loss")}, dots=len(curve) < 20),
+        chart("Epoch", {"held-out accuracy": line("held_out_accuracy")}, y_percent=True, dots=len(curve) < 20),
+    ]

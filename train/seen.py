@@ -1,0 +1,97 @@
+"""Go through a dataset's pictures on every core, and remember a little of each."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from edge.backend.cpu import CpuBackend
+from edge.errors import SortlineError, UnreadableImageError
+from edge.frame import Array, Frame
+from edge.vision.locate import Region
+from edge.vision.prepare import Cut, Preparer, Preprocessing, Windows
+from train.dataset import Dataset
+from train.progress import Progress
+from train.reader import Picture, Reader
+from train.survey import Survey
+
+MIN_PICTURES = 3
+_THUMBNAIL = 24
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What is remembered of a picture."""
+
+    path: Path
+    label: int
+    region: Region
+    log_sizes: list[float]
+    thumbnail: Array  # of the whole picture, BGR
+
+
+def check_counts(counts: dict[str, int], kind: str = "pictures", least: int = MIN_PICTURES) -> None:
+    for label, count in counts.items():
+        if count < least:
+            raise SortlineError(f"the class {label!r} has {count} {kind}; give it at least {least}, or remove it")
+
+
+def look(
+    dataset: Dataset,
+    survey: Survey,
+    work: Callable[[Picture, np.random.Generator], Result],
+    seed: int,
+    progress: Progress,
+    least: int = MIN_PICTURES,
+) -> Iterator[tuple[Seen, Result]]:
+    """A picture a core: that is faster than sharing the cores within the work on each."""
+    labelled, mine = dataset.labelled(), threading.local()
+
+    def start() -> None:
+        mine.read = Reader(dataset, survey)
+
+    def one(index: int) -> tuple[Seen, Result] | str:
+        path, label = labelled[index]
+        try:
+            picture = mine.read(path)
+        except UnreadableImageError as error:
+            return str(error)
+        seen = Seen(path, dataset.classes.index(label), picture.region, picture.log_sizes, thumbnail(picture.frame))
+        return seen, work(picture, np.random.default_rng([seed, index]))
+
+    counts, pool = (
+        dict.fromkeys(dataset.classes, 0),
+        ThreadPoolExecutor(len(os.sched_getaffinity(0)), initializer=start),
+    )
+    try:
+        for result in progress.track(pool.map(one, range(len(labelled))), len(labelled), "Looking at pictures"):
+            if isinstance(result, str):
+                progress.say(f"Skipped: {result}")
+            else:
+                counts[dataset.classes[result[0].label]] += 1
+                yield result
+    finally:
+        pool.shutdown(cancel_futures=True)
+    check_counts(counts, "readable pictures with a part in them", least)
+
+
+def thumbnail(frame: Frame) -> Array:
+    step = max(1, min(frame.pixels.shape[:2]) // (8 * _THUMBNAIL))
+    small = cv2.resize(frame.pixels[::step, ::step], (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+    return small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2BGR)
+
+
+def prepare(cuts: list[Cut], settings: Preprocessing) -> Array:
+    """The network's inputs for some crops, as the line makes them."""
+    windows = Windows(cuts, len(cuts))
+    preparer = Preparer(CpuBackend(), settings, len(cuts), windows.size)
+    preparer.load(windows)
+    preparer()
+    return np.asarray(preparer.images)

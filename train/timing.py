@@ -1,0 +1,46 @@
+"""How long a network keeps the line's CPU back end busy with one part."""
+
+import time
+
+import numpy as np
+import torch
+
+from edge.backend.cpu import CpuBackend
+from edge.backend.cpu.network import OnnxNetwork
+from edge.errors import SortlineError, UnreadableImageError
+from edge.frame import Frame
+from edge.vision.features import Extractor
+from edge.vision.pairs import PairFinder
+from export.graph import trace
+from train.lesson import Lesson
+from train.network import Network
+
+_RUNS, _PATIENCE_S = 200, 1.0
+
+
+def latency_ms(network: Network, lesson: Lesson) -> float:
+    """The median from a frame in memory to its features: locating, cropping, denoising and the network."""
+    settings, frames = lesson.survey.preprocessing, _first(lesson)
+    graph = trace(network, torch.zeros(1, 3, settings.side, settings.side))
+    extract = Extractor(CpuBackend(), OnnxNetwork(graph), settings, sum(network.layers))
+    pairs = PairFinder(settings)
+    times_s: list[float] = []
+    while len(times_s) < 5 or (len(times_s) < _RUNS and sum(times_s[1:]) < _PATIENCE_S):
+        started_s = time.perf_counter()
+        if settings.stereo:
+            extract.of_pair(pairs.find(*frames)[0][0][1])
+        else:
+            extract([(frames[0], settings.regions(frames[0])[0].crop)])
+        times_s.append(time.perf_counter() - started_s)
+    return 1000 * float(np.median(times_s))
+
+
+def _first(lesson: Lesson) -> list[Frame]:
+    read = lesson.reader()
+    for path, _ in lesson.dataset.labelled():
+        try:
+            read(path)
+        except UnreadableImageError:
+            continue
+        return lesson.dataset.frames(path, lesson.survey.bits)
+    raise SortlineError(f"no picture in {lesson.dataset.folder} is readable and holds a part")

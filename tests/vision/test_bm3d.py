@@ -51,8 +51,8 @@ def reference_step(planes, pilot, sigma):
     """The method as it is published, in float64: the filtered blocks themselves are averaged."""
     cosines = np.cos(np.outer(np.arange(8), np.arange(8) + 0.5) * np.pi / 8) * np.sqrt([[1 / 8]] + [[1 / 4]] * 7)
     basis = wavelet_basis(8, "bior1.5") if pilot is None else cosines
-    forward = np.kron(wavelet_basis(16, "haar"), np.kron(basis, basis))
-    inverse, window = np.linalg.inv(forward), np.outer(np.kaiser(8, 2), np.kaiser(8, 2))
+    haar, flat = wavelet_basis(16, "haar"), np.kron(basis, basis).T
+    inverse, window = np.linalg.inv(flat), np.outer(np.kaiser(8, 2), np.kaiser(8, 2))
     blocks, guides = (
         np.lib.stride_tricks.sliding_window_view(stack, (8, 8), (1, 2))
         for stack in (planes, planes if pilot is None else pilot)
@@ -64,13 +64,15 @@ def reference_step(planes, pilot, sigma):
         order = np.argsort(((guides[0][near] - guides[0, y, x]) ** 2).sum((1, 2)))[:16]
         tops, lefts = ys[near][order], xs[near][order]
         for plane in range(len(planes)):
-            spectrum, guide = (forward @ stack[plane, tops, lefts].ravel() / sigma for stack in (blocks, guides))
+            spectrum, guide = (
+                haar @ each[plane, tops, lefts].reshape(16, 64) @ flat / sigma for each in (blocks, guides)
+            )
             gains = 1.0 * (abs(guide) > 2.6) if pilot is None else guide**2 / (guide**2 + 0.8)
-            gains[0] = 1
-            filtered = sigma * inverse @ (gains * spectrum)
+            gains[0, 0] = 1
+            filtered, weight = sigma * haar.T @ (gains * spectrum) @ inverse, window / np.sum(gains**2)
             for top, left, block in zip(tops, lefts, filtered.reshape(16, 8, 8), strict=True):
-                sums[plane, top : top + 8, left : left + 8] += window * block / (gains @ gains)
-                weights[plane, top : top + 8, left : left + 8] += window / (gains @ gains)
+                sums[plane, top : top + 8, left : left + 8] += weight * block
+                weights[plane, top : top + 8, left : left + 8] += weight
     return sums / weights
 
 

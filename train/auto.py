@@ -55,12 +55,14 @@ class Trial:
         return f"{'*' if self.chosen else ' '} {self.name:56} {speed:>9}  {result}"
 
 
-def search(lesson: Lesson, max_ms: float, first: dict[str, object]) -> tuple[Made, list[Trial]]:
-    """`first` is options for the first candidate. A validation folder is left alone, to judge the choice."""
+def search(lesson: Lesson, max_ms: float, small: dict[str, object]) -> tuple[Made, list[Trial]]:
+    """`small` is options that replace the default backbone. A validation folder is left alone, to judge the choice."""
     lesson, trials = replace(lesson, validation=None), list[Trial]()
     best: tuple[tuple[float, float], Made, int] | None = None
     for index, (name, given) in enumerate(CANDIDATES):
-        trial, made = _try(Trial(name, given if index else given | first), lesson, max_ms, needed=best is None)
+        trial, made = _try(
+            Trial(name, given | small if given.get("backbone") == SMALL else given), lesson, max_ms, needed=best is None
+        )
         if made and trial.at_least is not None:
             # Ridge is held out on every picture and the others on a part, so a lucky few must not decide.
             merit = (trial.at_least, float(np.log(true_chances(made.fitted.held_out) + 1e-6).mean()))
@@ -68,6 +70,8 @@ def search(lesson: Lesson, max_ms: float, first: dict[str, object]) -> tuple[Mad
                 best = (merit, made, index)
         trials.append(trial)
         lesson.progress.say(str(trial))
+        if best and lesson.classes == 1:  # no candidate can make a mistake
+            break
     if best is None:
         raise SortlineError(_why_none(trials, max_ms))
     return best[1], [replace(trial, chosen=index == best[2]) for index, trial in enumerate(trials)]

@@ -30,14 +30,15 @@ def cut_crops(dataset: Dataset, validation: Dataset | None, survey: Survey, seed
     with tempfile.TemporaryFile(dir=cache_folder("crops")) as file:
         images = np.memmap(file, np.uint8, "w+", shape=shape)
 
-    def cut(picture: Picture, random: np.random.Generator) -> Array:
+    def cut(index: int, picture: Picture) -> Array:
+        random = np.random.default_rng([seed, index])
         boxes = [picture.region.crop, *(_drawn(picture.region.crop, random) for _ in range(draws - 1))]
         return prepare([(picture.frame, box) for box in boxes], settings).clip(0, 255).round().astype(np.uint8)
 
     seen: list[Seen] = []
     ends = []
     for each in sets:
-        for picture, crops in look(each, survey, cut, seed, progress, least=MIN_PICTURES if each is dataset else 1):
+        for picture, crops in look(each, survey, cut, progress, least=MIN_PICTURES if each is dataset else 1):
             images[len(seen)] = crops
             seen.append(picture)
         ends.append(len(seen))

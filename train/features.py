@@ -1,9 +1,9 @@
 """Run every picture of a dataset, and its augmented views, through the line's own preprocessing and a network."""
 
-import math
 import os
 import threading
 import timeit
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,38 +24,44 @@ _VIEW_LIMIT, _MIN_VIEWS = 30_000, 3
 _CROP_S = 0.005
 
 
-def collect(
-    dataset: Dataset, survey: Survey, graph: bytes, width: int, seed: int, progress: Progress, seconds: float = math.inf
-) -> tuple[Examples, list[Seen]]:
-    settings, total = survey.for_pictures, len(dataset.labelled())
-    network, mine = OnnxNetwork(graph, threads=1), threading.local()
-    # A small set gains most from augmentation, and a large one has no room for it.
-    count = max(1, min(max(_VIEW_BUDGET // total, _MIN_VIEWS), _MAX_VIEWS, _VIEW_LIMIT // total))
-    if seconds < math.inf:
-        count = int(np.clip(seconds / total / _view_s(network, settings.side), 1, count))
+def count_views(pictures: int) -> int:
+    """A small set gains most from augmentation, and a large one has no room for it."""
+    return max(1, min(max(_VIEW_BUDGET // pictures, _MIN_VIEWS), _MAX_VIEWS, _VIEW_LIMIT // pictures))
 
-    def extract(picture: Picture, random: np.random.Generator) -> Array:
+
+def collect(
+    dataset: Dataset,
+    survey: Survey,
+    network: OnnxNetwork,
+    features: Array,
+    seed: int,
+    progress: Progress,
+    done: int = 0,
+    tell: Callable[[int], None] = lambda done: None,
+) -> tuple[Examples, list[Seen]]:
+    """Fill `features`, (pictures, views, width), beyond the first that are `done`, and `tell` how many are."""
+    settings, (_, count, width), mine = survey.for_pictures, features.shape, threading.local()
+
+    def extract(index: int, picture: Picture) -> int:
         if not hasattr(mine, "extract"):
             mine.extract = Extractor(CpuBackend(), network, settings, width)
-        cuts = views(
-            picture.frame, picture.region.crop, count, random, survey.backgrounds, located=bool(settings.locating)
-        )
-        features: Array = mine.extract(cuts)
-        return features
+        if index >= done:
+            random, located = np.random.default_rng([seed, index]), bool(settings.locating)
+            cuts = views(picture.frame, picture.region.crop, count, random, survey.backgrounds, located=located)
+            features[index] = mine.extract(cuts)
+        return index
 
-    features, seen = np.empty((total, count, width), np.float32), list[Seen]()
-    for picture, rows in look(dataset, survey, extract, seed, progress):
-        features[len(seen)] = rows
+    seen, places = [], []
+    for picture, index in look(dataset, survey, extract, progress):
         seen.append(picture)
-    columns = (
-        np.array([picture.log_sizes for picture in seen], np.float32),
-        np.array([p.label for p in seen]),
-        np.arange(len(seen)),
-    )
-    return Examples(features[: len(seen)].reshape(-1, width), *(np.repeat(row, count, axis=0) for row in columns)), seen
+        places.append(index)
+        tell(max(done, index + 1))
+    rows = (features if len(places) == len(features) else features[places]).reshape(-1, width)
+    sizes, labels = np.array([each.log_sizes for each in seen], np.float32), [each.label for each in seen]
+    return Examples(rows, *(np.repeat(column, count, axis=0) for column in (sizes, labels, range(len(seen))))), seen
 
 
-def _view_s(network: OnnxNetwork, side: int) -> float:
+def view_seconds(network: OnnxNetwork, side: int) -> float:
     """About how long a view takes, with every core at work on one."""
     images = {"images": np.zeros((1, 3, side, side), np.float32)}
     network_s = min(timeit.repeat(lambda: network.session.run(None, images), number=1, repeat=3))

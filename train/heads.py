@@ -1,16 +1,19 @@
 """Put a head on a recipe's network."""
 
+import hashlib
+import math
 import time
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
+from edge.backend.cpu.network import OnnxNetwork
 from edge.frame import Array
 from edge.model.examples import Examples
 from edge.model.fit import HeldOut, fit_head, wrap_logits
 from edge.model.head import Head
-from train.features import collect
+from train.features import collect, count_views, view_seconds
 from train.lesson import Lesson
 from train.loop import features
 from train.network import Network
@@ -19,6 +22,7 @@ from train.splits import folds, subsample
 
 _ROWS, _MAX_VIEWS = 600, 12  # enough to settle the unknown score
 _MAX_TAUGHT = 2500
+_SAVE_AFTER_S = 30
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,33 @@ class Fitted:
 
 def fit_frozen(graph: bytes, layers: list[int], lesson: Lesson) -> Fitted:
     """A ridge ensemble on the exported graph's own features, so it meets on the line what it met here."""
-    seconds = lesson.deadline_s - time.monotonic()
-    examples, seen = collect(lesson.dataset, lesson.survey, graph, sum(layers), lesson.seed, lesson.progress, seconds)
+    examples, seen = _collect(graph, sum(layers), lesson)
     lesson.progress.say("Fitting the head.")
     head, held_out = fit_head(examples, layers, lesson.classes, folds(seen)[examples.pictures])
     return Fitted(head, examples, held_out, seen)
+
+
+def _collect(graph: bytes, width: int, lesson: Lesson) -> tuple[Examples, list[Seen]]:
+    """As many views as the time allows. The features so far are kept in the checkpoint."""
+    network, pictures, checkpoint = OnnxNetwork(graph, threads=1), len(lesson.dataset.labelled()), lesson.checkpoint
+    stage, count, started_s = hashlib.sha256(graph).hexdigest(), count_views(pictures), time.monotonic()
+    if lesson.deadline_s < math.inf:
+        count = int(np.clip((lesson.deadline_s - started_s) / pictures / view_seconds(network, lesson.side), 1, count))
+    known = np.empty((0, count, width), np.float32)
+    if checkpoint and stage in checkpoint.stages:
+        known = checkpoint.stages.pop(stage)["features"].numpy()
+        lesson.progress.say(f"Resuming after {len(known)} pictures.")
+    rows, due_s = np.zeros((pictures, *known.shape[1:]), np.float32), started_s + _SAVE_AFTER_S
+    rows[: len(known)] = known
+
+    def tell(done: int) -> None:
+        nonlocal due_s
+        if checkpoint and (now_s := time.monotonic()) > due_s:
+            checkpoint.save(stage, {"features": torch.from_numpy(rows[:done])})
+            # Each save holds all the features so far, so they come ever more rarely.
+            due_s = now_s + max(_SAVE_AFTER_S, (now_s - started_s) / 4)
+
+    return collect(lesson.dataset, lesson.survey, network, rows, lesson.seed, lesson.progress, len(known), tell)
 
 
 def fit_trained(network: Network, lesson: Lesson) -> Fitted:

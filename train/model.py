@@ -60,9 +60,10 @@ def finish(name: str, options: Settings, lesson: Lesson, trained: Trained) -> Ma
     network, settings, classes = trained.network, lesson.survey.preprocessing, lesson.dataset.classes
     fitted = fit_trained(network, lesson) if network.has_logits else None
     network.cpu().eval()
-    graphs = (
-        to_onnx(network.rest, settings.side, network.front) if network.front.exact else to_onnx(network, settings.side)
-    )
+    if network.front.exact:
+        graphs = to_onnx(network.rest, settings.side, exact_front=network.front)
+    else:
+        graphs = to_onnx(network, settings.side)
     fitted = fitted or fit_frozen(graphs["fp32"], network.layers, lesson)
     verdicts = zip(fitted.held_out.truth, fitted.held_out.predicted, strict=True)
     scores: dict[str, object] = {

@@ -46,12 +46,14 @@ def check_counts(counts: dict[str, int], kind: str = "pictures", least: int = MI
 def look(
     dataset: Dataset,
     survey: Survey,
-    work: Callable[[Picture, np.random.Generator], Result],
-    seed: int,
+    work: Callable[[int, Picture], Result],
     progress: Progress,
     least: int = MIN_PICTURES,
 ) -> Iterator[tuple[Seen, Result]]:
-    """A picture a core: that is faster than sharing the cores within the work on each."""
+    """A picture a core: that is faster than sharing the cores within the work on each.
+
+    The work is also given the picture's place in the dataset.
+    """
     labelled, mine = dataset.labelled(), threading.local()
 
     def start() -> None:
@@ -64,7 +66,7 @@ def look(
         except UnreadableImageError as error:
             return str(error)
         seen = Seen(path, dataset.classes.index(label), picture.region, picture.log_sizes, thumbnail(picture.frame))
-        return seen, work(picture, np.random.default_rng([seed, index]))
+        return seen, work(index, picture)
 
     counts, pool = (
         dict.fromkeys(dataset.classes, 0),

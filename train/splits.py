@@ -14,12 +14,13 @@ _MANY = 1000  # from this many pictures on, a tenth is enough to validate on
 
 
 def folds(seen: Sequence[Seen], count: int = FOLDS) -> Array:
-    """Each picture's fold. Every class is in two folds at least, and no class has its largest group in the first."""
+    """Each picture's fold. Every class is in two folds at least."""
     labels, result = np.array([picture.label for picture in seen]), np.empty(len(seen), int)
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
         groups = _groups([seen[row] for row in rows.tolist()])
         sizes = np.bincount(groups)
+        # A group that is most of its class must not be the one that a network is validated on.
         result[rows] = (groups - (sizes[0] > sizes.sum() / 2)) % min(count, len(sizes))
     return result
 

@@ -1,14 +1,15 @@
 import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
 from edge.errors import SortlineError
-from train import loop
+from train import features, heads, loop
 from train.checkpoint import Checkpoint
-from train.model import adapted
-from train.recipes import wavelet_energy
+from train.model import adapted, make
+from train.recipes import ridge, wavelet_energy
 
 OPTIONS = wavelet_energy.Options(epochs=6, level=2, threshold=0, batch=8)
 
@@ -40,6 +41,19 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(lesson, tmp_path, monkeyp
     assert run == [0, 1, 2, 3, 3, 4, 5]
     assert resumed.curve == unbroken.curve
     torch.testing.assert_close(resumed.network.state_dict(), unbroken.network.state_dict(), rtol=0, atol=0)
+
+
+def test_ridge_resumes_with_the_features_that_it_had(lesson, tmp_path, monkeypatch):
+    options, path, real, calls = ridge.Options(side=32), tmp_path / "state", features.views, []
+    monkeypatch.setattr(features, "_MAX_VIEWS", 2)
+    monkeypatch.setattr(heads, "_SAVE_AFTER_S", -1)
+    monkeypatch.setattr(features, "views", lambda *given, **more: calls.append(1) or real(*given, **more))
+    unbroken = make("ridge", options, replace(lesson, checkpoint=Checkpoint(path, "same", resume=False)))
+    checkpoint = Checkpoint(path, "same", resume=True)
+    [state] = checkpoint.stages.values()
+    resumed = make("ridge", options, replace(lesson, checkpoint=checkpoint))
+    assert len(calls) == 40 - len(state["features"]) < 40
+    np.testing.assert_array_equal(resumed.file.head.weights, unbroken.file.head.weights)
 
 
 def test_a_foreign_or_damaged_checkpoint_is_refused(tmp_path):

@@ -28,7 +28,7 @@ def latency_ms(network: Network, lesson: Lesson) -> float:
     while len(times_s) < 5 or (len(times_s) < _RUNS and sum(times_s[1:]) < _PATIENCE_S):
         started_s = time.perf_counter()
         if settings.stereo:
-            extract.of_pair(pairs.find(*frames)[0][0][1])
+            extract.of_pair(pairs.find(*frames)[0][0][1], meanwhile=lambda _: None)
         else:
             extract([(frames[0], settings.regions(frames[0])[0].crop)])
         times_s.append(time.perf_counter() - started_s)

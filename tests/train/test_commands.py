@@ -17,6 +17,7 @@ from tests.support.commands import COMMAND, refusal, rows, station
 from train import auto
 from train.model import make
 from train.recipes import read_options
+from train.timing import latency_ms
 
 MARKUP = '<img src=x onerror="alert(1)">&'
 
@@ -121,6 +122,7 @@ def test_a_trained_recipe_takes_pairs_and_a_validation_folder(draw, lesson_on, t
     lesson = lesson_on(tmp_path / "train", validation=lesson_on(tmp_path / "val").dataset)
     made = make("wavelet-energy", read_options("wavelet-energy", {"epochs": 30, "grid": 2}), lesson)
     assert (len(made.lesson.taught), len(made.lesson.held)) == (12, 4)
+    assert latency_ms(made.trained.network, made.lesson) > 0
     made.file.write(tmp_path / "m.sortline")
     model = sortline.load(tmp_path / "m.sortline", "cpu")
     assert [model.classify(*pair(kind, 20)).label for kind in model.classes] == model.classes

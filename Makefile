@@ -17,6 +17,7 @@ test: .venv/.dev
 bench: .venv/.line .peers/.ready
 	$(BIN)/python -m benchmarks.speed $(MODEL) $(PICTURES) --backend $(or $(BACKEND),cpu) --peers .peers/bin/python \
 		$(if $(STEREO),--stereo-model $(STEREO))
+	$(BIN)/python -m benchmarks.footprint $(MODEL) $(PICTURES) --backend $(or $(BACKEND),cpu)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -21,6 +21,13 @@ def make_frames(folder: Path, size: tuple[int, int] = (1440, 1080), parts: int =
     return [cv2.add(image, NOISE * random.standard_normal(image.shape, np.float32), dtype=cv2.CV_8U) for image in clean]
 
 
+def mosaic(image: Array) -> Array:
+    """As an RGGB sensor sees it."""
+    samples = image[..., 1].copy()
+    samples[::2, ::2], samples[1::2, 1::2] = image[::2, ::2, 2], image[1::2, 1::2, 0]
+    return samples
+
+
 def _alone(picture: Array, size: tuple[int, int]) -> Array:
     return _centred(picture, size, 330 * size[0] / 1440)
 

@@ -14,11 +14,11 @@ import numpy as np
 import typer
 
 import sortline
-from benchmarks.frames import NOISE, make_frames
+from benchmarks.frames import NOISE, make_frames, mosaic
 from benchmarks.peers import BM3D_SIGMA
 from benchmarks.timing import measure
 from edge.backend.choice import open_backend
-from edge.frame import Array
+from edge.frame import Array, Frame, Layout
 from edge.sim.parts import KINDS
 from edge.sim.stereo import Cameras
 from edge.vision.wavelet import WaveletDenoiser, WaveletSettings
@@ -49,7 +49,9 @@ def inspecting(bench: Bench) -> Iterator[Row]:
     frames = make_frames(bench.pictures)
     peers = bench.peer("ultralytics", frames) | bench.peer("assembled", frames)
     yield "`inspect`, 1440x1080 colour", measure(model.inspect, frames, 4), peers
-    yield "The same, 10 parts a second", measure(model.inspect, frames, 4, pause_s=0.1), {}
+    yield "The same, one part a second", measure(model.inspect, frames, 8, pause_s=1), {}
+    mosaics = [Frame(mosaic(frame), Layout.RGGB) for frame in frames]
+    yield "The same, Bayer", measure(model.inspect, mosaics), {}
     yield "The same, grey", measure(model.inspect, [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in frames]), {}
     for size, count in (((640, 480), 16), ((5472, 3648), 3)):
         frames = make_frames(bench.pictures, size, count=count)

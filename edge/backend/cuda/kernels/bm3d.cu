@@ -21,15 +21,6 @@ KERNEL cut(Planes planes, Planes sigmas, int top, int left, Planes tile) {
   tile(at.z, at.y, at.x) = fabsf(sample) < (float)LARGEST ? sample : 0;
 }
 
-__device__ inline unsigned least_in_warp(unsigned value) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
-  for (int bit = 1; bit < 32; bit *= 2) value = min(value, __shfl_xor_sync(~0u, value, bit));
-  return value;
-#else
-  return __reduce_min_sync(~0u, value);
-#endif
-}
-
 // A block is one warp, and owns a reference. A thread owns a column of candidates: it reads each row of
 // their pixels once, and adds it to the distances of the eight candidates that hold it.
 KERNEL __launch_bounds__(SEARCH) match(Planes guide, Matches matches) {

@@ -5,6 +5,15 @@
 
 __device__ inline int clamp(int value, int low, int high) { return min(max(value, low), high); }
 
+__device__ inline unsigned least_in_warp(unsigned value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+  for (int bit = 1; bit < 32; bit *= 2) value = min(value, __shfl_xor_sync(~0u, value, bit));
+  return value;
+#else
+  return __reduce_min_sync(~0u, value);
+#endif
+}
+
 // A contiguous buffer. `depth` is the product of all dimensions before the last two.
 template <typename T>
 struct Tensor {

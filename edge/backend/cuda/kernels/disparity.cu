@@ -3,15 +3,6 @@
 typedef Tensor<unsigned> Words;
 typedef Tensor<unsigned char> Bytes;  // as a volume, its depth, height and width are rows, columns and levels
 
-__device__ inline int least_of_warp(int value) {
-#if __CUDA_ARCH__ >= 800
-  return __reduce_min_sync(~0u, value);
-#else
-  for (int bits = 16; bits; bits /= 2) value = min(value, __shfl_xor_sync(~0u, value, bits));
-  return value;
-#endif
-}
-
 KERNEL describe(Planes views, Planes exposure, Words colours) {
   const Place at;
   if (at.x >= colours.width || at.y >= colours.height) return;
@@ -80,7 +71,7 @@ __device__ void follow(const unsigned char *first, unsigned char *target, long l
         totals.at[held] = fetched[step].at[held] + min(min(ends[held], min(lower, upper) + STEP_PENALTY), JUMP_PENALTY);
         least = min(least, (int)totals.at[held]);
       }
-      least = least_of_warp(least);
+      least = least_in_warp(least);
       for (int held = 0; held < HELD; held++) ends[held] = totals.at[held] - least;
       if (start + step < steps) ((Levels<HELD> *)(target + (start + step) * stride))[lane] = totals;
     }
@@ -122,7 +113,7 @@ KERNEL choose(Bytes paths, int lowest, Planes rough, Bytes trusted) {
       least = min(least, key);
       atomicMin(&mirrored[width - 1 - x + level], key);
     }
-    least = least_of_warp(least);
+    least = least_in_warp(least);
     if (threadIdx.x == 0) chosen[x] = least & 255;
   }
   __syncthreads();

@@ -15,7 +15,7 @@ from edge.outcome import Doubt, Part
 from edge.vision.features import Extractor
 from edge.vision.locate import Locating, Region, locate
 from edge.vision.measure import part_sizes
-from edge.vision.pairs import PairCut, PairFinder
+from edge.vision.pairs import PairCut, PairFinder, PairPreparer
 
 _SURE = 0.9  # one view that is this sure of another class puts the fused verdict in doubt
 
@@ -47,9 +47,17 @@ class Inspector:
         frame = sample(*(settings.rig.size if settings.rig else (96, 96)))
         if settings.stereo:
             settings.regions(frame)
-            self._judge_pair(Region.whole(frame), self._pairs.cut_whole(frame, frame))
+            cut = self._pairs.cut_whole(frame, frame)
+            self._judge_pair(Region.whole(frame), cut)
+            self.extract.of_pair(cut, lambda views: self._rehearse(views, cut))
         else:
             self.inspect(frame)
+
+    def _rehearse(self, views: PairPreparer, cut: PairCut) -> None:
+        """Measuring gives up early on a pair that does not match, as the sample may not on this rig."""
+        shown = sample(*views.found.shape[1:])
+        views.rectified[:, 0], views.rectified[:, 1:], views.found[:], views.trusted[:] = shown.pixels, 0, 0, 1
+        part_sizes(Region.whole(shown), cut, views, self._pairs.measuring)
 
     def _inspect(self, image: Array | Frame, right: Array | Frame | None, most: int | None) -> tuple[list[Part], int]:
         """At most so many parts, and how many there are."""

@@ -51,7 +51,9 @@ def locate(frame: Frame, settings: Locating) -> list[Region]:
     rows, columns = height // step, width // step
     if min(rows, columns) < 4:
         return []
-    grid = _sample(frame.pixels.reshape(height, -1), int(frame.layout), step, rows, columns)
+    lines = frame.pixels.reshape(height, -1)
+    lines.flags.writeable = False  # as a camera's buffer may be: a second kind of array would be compiled in mid-run
+    grid = _sample(lines, int(frame.layout), step, rows, columns)
     xs, ys, starts = _connect(*stand_out(grid))
     largest_first = (starts[:-1] - starts[1:]).argsort(kind="stable")
     blobs = _blobs(xs, ys, starts, largest_first, max(3.0, settings.min_area * rows * columns))

@@ -16,7 +16,7 @@ def demo(
     backend: Backend = "auto",
     as_json: Json = False,
 ) -> None:
-    """Sort rendered parts on a whole simulated station, with no hardware."""
+    """Sort rendered parts on a simulated station."""
     from edge.sim.belt import Belt
     from edge.sim.parts import KINDS
     from edge.sim.stereo import StereoBelt

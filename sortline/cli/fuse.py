@@ -17,7 +17,7 @@ def fuse(
     backend: Backend = "auto",
     as_json: Json = False,
 ) -> None:
-    """Fuse a left and a right image into one, in the left view's frame."""
+    """Fuse a left and a right image into one."""
     import numpy as np
 
     from edge.files import check_writable

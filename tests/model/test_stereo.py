@@ -1,5 +1,7 @@
 """Stereo models on the rendered belt."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import cv2
@@ -140,3 +142,16 @@ def test_fuse_rectifies_with_a_rig(tmp_path, cameras):
 
 def test_the_stereo_demo_sorts():
     assert rows("demo", "--stereo", "--parts", 8)[0]["outcomes"]["sorted"] >= 7
+
+
+def test_nothing_is_left_to_compile_when_the_first_part_comes():
+    script = f"""
+import numba, numpy as np, sortline
+from edge.sim.stereo import Cameras
+pair = Cameras().render("relay", np.random.default_rng(0))
+pair.left.flags.writeable = False
+model = sortline.load({str(STEREO_MODEL)!r}, "cpu")
+numba.core.dispatcher.Dispatcher.compile = None
+assert model.classify(pair.left, pair.right).height_mm
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

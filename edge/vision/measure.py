@@ -9,6 +9,7 @@ import numpy as np
 from edge.frame import Array
 from edge.jit import kernel
 from edge.vision.background import stand_out
+from edge.vision.footprint import extent
 from edge.vision.locate import Region
 from edge.vision.outline import as_right_sees, place, trace
 from edge.vision.pairs import REACH, PairCut, PairPreparer
@@ -18,7 +19,6 @@ _TEXTURE = 2.0  # grey levels across two of the camera's pixels; with less, a ma
 _GLARE = 250
 _MIN_TRUSTED, _MIN_TEXTURED = 0.5, 0.1  # shares of the part
 _TOP = 0.97  # the height is this quantile, so that a few false matches do not set it
-_ELONGATED, _LEAN_DEGREES = 1.25, 2
 
 
 class Size(NamedTuple):
@@ -59,7 +59,7 @@ def _measure(views: PairPreparer, cut: PairCut, rectifier: Rectifier) -> Size:
     elif (ground := _matches(*matches, False, 0, 0, side, side))[2] >= _MIN_TEXTURED:
         plane = _fit_plane(ground[0], to_camera)
     normal, distance_mm = plane or (np.array([0.0, 0, 1]), 0)
-    to_belt, hulls = _to_belt(normal, distance_mm) @ to_camera, []
+    to_belt, outlines = _to_belt(normal, distance_mm) @ to_camera, []
     heights = cv2.perspectiveTransform(surface[None], to_belt)[0, :, 2]
     top = float(np.partition(heights, rank := int(_TOP * (len(heights) - 1)))[rank])
     for view, (outline, other, disparity) in enumerate(
@@ -67,12 +67,10 @@ def _measure(views: PairPreparer, cut: PairCut, rectifier: Rectifier) -> Size:
     ):
         foot = ((rectifier.cameras[view] @ normal)[:2] / normal[2] - cut.boxes[view][:2]) / pitch
         points = place(outline, other, view, disparity, foot, reach)
-        hulls.append(cv2.convexHull(_from_above(points, view, to_belt, 0.0 if plane else -math.inf, top)))
-    # A side wall that only one camera sees can only widen that camera's outline.
-    area, footprint = cv2.intersectConvexConvex(hulls[0], hulls[1])
-    if area <= 0:
+        outlines.append(_from_above(points, view, to_belt, 0.0 if plane else -math.inf, top))
+    if not (sides := extent(outlines[0], outlines[1])):
         return Size()
-    length, width = _extent(footprint[:, 0])
+    length, width = sides
     return Size(round(length, 3), round(width, 3), plane and round(top, 3))
 
 
@@ -125,18 +123,6 @@ def _fit_plane(ground: Array, to_camera: Array) -> tuple[Array, float]:
     plane = np.linalg.solve(to_camera.T, [across, down, -1, level])
     plane /= np.linalg.norm(plane[:3]) * np.sign(plane[2])
     return plane[:3], float(-plane[3])
-
-
-def _extent(outline: Array) -> tuple[float, float]:
-    """Along and across a long part's own axis; otherwise the sides of the smallest rectangle around it."""
-    _, sides, degrees = cv2.minAreaRect(outline)
-    moments = cv2.moments(outline)
-    angle = math.atan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2
-    # The smallest rectangle around a screw leans, from its head to its tip.
-    if max(sides) > _ELONGATED * min(sides) and abs((math.degrees(angle) - degrees + 45) % 90 - 45) > _LEAN_DEGREES:
-        turned = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]) @ outline.T
-        sides = np.ptp(turned, axis=1).tolist()
-    return max(sides), min(sides)
 
 
 @kernel

@@ -22,7 +22,7 @@ from train.lesson import Lesson, Variation, sent
 from train.network import Network
 
 Curve = list[dict[str, float]]  # for each epoch: loss, held_out_loss and held_out_accuracy
-_CACHE_BYTES, _MAX_VIEWS, _VIEW_BUDGET = 1 << 30, 32, 40_000
+_CACHE_BYTES, _MAX_VIEWS, _VIEW_BUDGET = 1 << 30, 128, 40_000
 _SAVE_EVERY_S = 20
 _WARM_UP = 0.08
 _SETTLING = 10  # steps
@@ -139,10 +139,11 @@ class _Feed:
         shape = self._compute(everything[:1], varied=False).shape[1:]
         room = min(_VIEW_BUDGET, _CACHE_BYTES // (2 * shape.numel())) // len(everything)
         most = {"none": 1, "mirror": 2 * lesson.crops.images.shape[1], "all": _MAX_VIEWS}[self._schedule.augment]
-        views = max(1, min(room, most, self._schedule.epochs + 1))
+        views = max(1, min(room, most, self._schedule.epochs // 4 + 1))
+        until_s = (2 * time.monotonic() + lesson.deadline_s) / 3  # most of the time is for the epochs
         kept = torch.zeros(views, len(everything), *shape, dtype=torch.float16, device=lesson.device)
         for view in lesson.progress.track(range(views), views, "Running the front end"):
-            if view and time.monotonic() > lesson.deadline_s:
+            if view and time.monotonic() > until_s:
                 return kept[:view]
             for rows in batches(lesson.taught if view else everything, 32):
                 kept[view, sent(rows, kept)] = self._compute(rows, varied=view > 0).half()

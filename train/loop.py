@@ -104,7 +104,12 @@ def features(network: Network, lesson: Lesson, rows: Array, variation: Variation
     """Some pictures' features, in full precision."""
     network.to(lesson.device).eval()
     with torch.no_grad():
-        return torch.cat([network(lesson.images(batch, variation)) for batch in batches(rows, 32)]).cpu().numpy()
+        return torch.cat([_run(network, lesson.images(batch, variation)) for batch in batches(rows, 32)]).cpu().numpy()
+
+
+def _run(module: torch.nn.Module, images: Tensor) -> Tensor:
+    """A CPU is over twice as fast on pieces that fit its caches."""
+    return torch.cat([module(piece) for piece in torch.split(images, len(images) if images.is_cuda else 2)])
 
 
 def batches(rows: Array, size: int) -> list[Array]:
@@ -131,8 +136,7 @@ class _Feed:
     def _compute(self, rows: Array, varied: bool) -> Tensor:
         images = self.lesson.images(rows, self._schedule.augment if varied else "none")
         with torch.no_grad(), _mixed_precision(self.lesson, enabled=not self._front.exact):
-            seen: Tensor = self._front(images).float()
-        return seen
+            return _run(self._front, images).float()
 
     def _keep(self) -> Tensor:
         lesson, everything = self.lesson, np.arange(len(self.labels))

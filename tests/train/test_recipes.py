@@ -14,7 +14,8 @@ from edge.model.parity import measure_parity
 from edge.vision.features import Extractor
 from edge.vision.prepare import Preprocessing
 from export.engine import build_plan
-from train import heads, svm
+from export.graph import trace
+from train import backbone, heads, svm
 from train.backbone import SMALL
 from train.model import adapted, make
 from train.recipes import read_options, recipe, roi_fusion
@@ -34,6 +35,10 @@ def thin_vgg(*_):
     vgg = timm.models.VGG(widths, num_classes=0, mlp_ratio=0.01)
     vgg.pretrained_cfg = {"mean": (0.5,) * 3, "std": (0.25,) * 3}
     return vgg
+
+
+def thin_transformer(*_):
+    return timm.create_model("vit_tiny_patch16_224", img_size=32, embed_dim=16, depth=4, num_heads=2, num_classes=0)
 
 
 @pytest.fixture(scope="module", params=QUICK)
@@ -91,14 +96,19 @@ def test_it_shows_what_it_sees(made):
         ("wavelet-energy", {"grid": "16", "level": "3", "cnn": "false"}, [20, 2560, 2]),
         ("gabor", {"features": "magnitudes", "normalise": "false"}, [80, 180, 2]),
         ("gabor", {"features": "lbp", "segment": "false"}, [72, 324, 2]),
+        ("finetune", {"side": "32"}, [96, 32, 16, 2]),
         ("wt-cnn", {"levels": "0"}, [64, 32, 2]),
         ("roi-fusion", {"pooling": "flatten", "roi": "false"}, [256, 1024, 2]),
     ],
 )
-def test_the_ablations_build(name, given, layers, discs, lesson_on, monkeypatch):
+def test_the_ablations_and_a_transformer_build_and_export(name, given, layers, discs, lesson_on, monkeypatch):
     monkeypatch.setattr(roi_fusion, "pretrained", thin_vgg)
+    monkeypatch.setattr(backbone, "pretrained", thin_transformer)
     options = read_options(name, given)
-    assert recipe(name).build(options, adapted(lesson_on(discs), options)).layers == layers
+    network = recipe(name).build(options, adapted(lesson_on(discs), options))
+    images = torch.rand(2, 3, options.side, options.side) * 255
+    [features] = OnnxNetwork(trace(network, images[:1])).session.run(None, {"images": images.numpy()})
+    assert (network.layers, features.shape) == (layers, (2, sum(layers)))
 
 
 @pytest.mark.parametrize(

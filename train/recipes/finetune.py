@@ -31,8 +31,8 @@ class Options(Pretrained):
 def build(options: Options, lesson: Lesson) -> Network:
     body = Pooled(options.backbone, options.side, options.weights)
     network = Network(Front(), body, options.side, lesson.classes, reads=2)
-    # The two depths differ in scale by orders of magnitude.
-    level = nn.BatchNorm1d(network.output.in_features, 1e-2, affine=False)
+    # The two depths differ in scale by orders of magnitude. Without its fixed weights, the layer would not export.
+    level = nn.BatchNorm1d(network.output.in_features, 1e-2).requires_grad_(False)
     network.rest.before_output = nn.Sequential(level, nn.Dropout(0.2)).eval()
     # From zero, the output learns before it sends the backbone any gradient to spoil it with.
     nn.init.zeros_(network.output.weight)

@@ -184,7 +184,7 @@ def build(options: Options, lesson: Lesson) -> Network:
         return [nn.Conv2d(before, _CHANNELS, 3, padding=1), nn.BatchNorm2d(_CHANNELS), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
 
     steps = [
-        nn.BatchNorm2d(inputs, 1e-3 if options.features == "codes" else 1e-5, affine=False),
+        nn.BatchNorm2d(inputs, 1e-3 if options.features == "codes" else 1e-5).requires_grad_(False),
         nn.Sequential(nn.Dropout(0.2), *convolve(inputs), *convolve(_CHANNELS), nn.Flatten(), nn.Dropout(0.2)),
     ]
     return Network(front, Stages(steps), SIDE, lesson.classes)

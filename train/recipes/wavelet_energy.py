@@ -100,7 +100,7 @@ def train(options: Options, lesson: Lesson) -> Trained:
 def build(options: Options, lesson: Lesson) -> Network:
     front = Energies(options.level or 2, options.threshold or 0, options.grid) if options.wavelet else Pixels()
     _, bands, cells, _ = front(torch.zeros(1, 3, SIDE, SIDE)).shape
-    level = nn.BatchNorm2d(bands, affine=False)
+    level = nn.BatchNorm2d(bands).requires_grad_(False)
     if not options.cnn:
         return Network(front, Stages([level, nn.Flatten()]), SIDE, lesson.classes)
     kernel, window = (3 if cells > 1 else 1), (4 if cells == SIDE else 2)

@@ -63,6 +63,7 @@ ROWS = {
     ],
     "ucmerced": [
         "ridge",
+        f"ridge --backbone {DINO} --minutes 0",
         f"finetune --backbone {DINO}",
         "wt-cnn",
         "wt-cnn --set levels=0",

@@ -1,5 +1,6 @@
 """A GPU through PyCUDA: its memory, one stream, and work recorded as CUDA graphs."""
 
+import math
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as graphs
 from numpy.typing import DTypeLike
-from pycuda import driver, gpuarray
+from pycuda import driver
 
 from edge.backend import Arguments, Buffer, Recorded, Work
 from edge.backend.cuda.arguments import pack
+from edge.backend.cuda.array import DeviceArray
 from edge.backend.cuda.compiler import cubin, find_nvcc
 from edge.backend.cuda.grids import grid_of
 from edge.errors import SortlineError
@@ -53,7 +55,8 @@ class CudaBackend:
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Buffer:
         with self.current():
-            return gpuarray.empty(shape, dtype)
+            allocation = driver.mem_alloc(math.prod(shape) * np.dtype(dtype).itemsize)
+        return DeviceArray(int(allocation), tuple(shape), np.dtype(dtype), allocation)
 
     def mirror(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> tuple[Array, Buffer]:
         with self.current():
@@ -65,11 +68,11 @@ class CudaBackend:
 
     def pull(self, buffer: Buffer, host: Array) -> None:
         with self.current():
-            driver.memcpy_dtoh_async(host, buffer.gpudata, self.stream)
+            driver.memcpy_dtoh_async(host, buffer.ptr, self.stream)
 
     def write(self, buffer: Buffer, array: Array) -> None:
         with self.current():
-            driver.memcpy_htod_async(buffer.gpudata, np.ascontiguousarray(array), self.stream)
+            driver.memcpy_htod_async(buffer.ptr, np.ascontiguousarray(array), self.stream)
             self.stream.synchronize()
 
     def read(self, buffer: Buffer) -> Array:

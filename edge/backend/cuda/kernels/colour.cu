@@ -1,7 +1,7 @@
 // A thread owns one pixel, in all of its channels. An image's sample type is told by its size.
 #include "common.cuh"
 
-KERNEL unpack(Tensor<const char> image, Floats matrix, Planes planes) {
+KERNEL unpack(Tensor<const char> image, const __grid_constant__ Floats matrix, Planes planes) {
   const Place at;
   if (at.x >= planes.width || at.y >= planes.height) return;
   const int channels = planes.depth;
@@ -18,7 +18,7 @@ KERNEL unpack(Tensor<const char> image, Floats matrix, Planes planes) {
   }
 }
 
-KERNEL pack(Planes planes, Floats matrix, float brightest, Tensor<char> image) {
+KERNEL pack(Planes planes, const __grid_constant__ Floats matrix, float brightest, Tensor<char> image) {
   const Place at;
   if (at.x >= planes.width || at.y >= planes.height) return;
   const int channels = planes.depth;
@@ -34,7 +34,7 @@ KERNEL pack(Planes planes, Floats matrix, float brightest, Tensor<char> image) {
   }
 }
 
-KERNEL to_rgb(Planes planes, Floats matrix, Planes images) {
+KERNEL to_rgb(Planes planes, const __grid_constant__ Floats matrix, Planes images) {
   const Place at;
   if (at.x >= planes.width || at.y >= planes.height) return;
   const int channels = matrix.count / 3;

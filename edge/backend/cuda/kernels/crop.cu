@@ -38,7 +38,7 @@ __device__ inline float3 rgb_at(const unsigned char *pixels, const Window &windo
 }
 
 // A thread owns one pixel of one part, in all of its planes.
-KERNEL crop(Tensor<const unsigned char> inbox, Floats matrix, Planes planes) {
+KERNEL crop(Tensor<const unsigned char> inbox, const __grid_constant__ Floats matrix, Planes planes) {
   const Place at;
   if (at.x >= planes.width || at.y >= planes.height) return;
   const Window window = ((const Window *)(inbox.data + TABLE_START))[at.z];

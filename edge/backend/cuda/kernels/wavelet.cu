@@ -35,7 +35,7 @@ __device__ void analyse_at(Place at, Planes planes, const Floats &lo, const Floa
 }
 
 // A thread owns one place in all four bands.
-KERNEL analyse(Planes planes, Floats lo, Floats hi, Planes low, Planes details) {
+KERNEL analyse(Planes planes, const __grid_constant__ Floats lo, const __grid_constant__ Floats hi, Planes low, Planes details) {
   const Place at;
   if (at.x < low.width && at.y < low.height) BY_LENGTH(analyse_at, at, planes, lo, hi, low, details);
 }
@@ -136,7 +136,7 @@ __device__ void synthesise_at(Place at, Planes low, Planes details, const Floats
 }
 
 // A thread owns 2 x 2 pixels.
-KERNEL synthesise(Planes low, Planes details, Floats lo, Floats hi, Planes planes) {
+KERNEL synthesise(Planes low, Planes details, const __grid_constant__ Floats lo, const __grid_constant__ Floats hi, Planes planes) {
   const Place at;
   if (2 * at.x < planes.width && 2 * at.y < planes.height) BY_LENGTH(synthesise_at, at, low, details, lo, hi, planes);
 }

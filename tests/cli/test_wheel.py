@@ -21,7 +21,7 @@ def test_the_wheel_is_whole_and_its_demo_runs_anywhere(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         needed = [
-            path for kind in ("edge/**/*.cu*", "sortline/*.sortline", "train/**/*.html") for path in ROOT.glob(kind)
+            path for kind in ("edge/**/kernels/*", "sortline/*.sortline", "train/**/*.html") for path in ROOT.glob(kind)
         ]
         assert {path.relative_to(ROOT).as_posix() for path in needed} <= set(wheel.namelist())
     command = [sys.executable, "-c", WITHOUT_TORCH_OR_NETWORK, tmp_path, "demo", "--parts", "5", "--json"]

@@ -8,9 +8,8 @@ from pathlib import Path
 import cv2
 
 from edge.camera.matching import match_files
-from edge.errors import SortlineError
 from edge.frame import Array, Frame, Layout
-from edge.images import list_images, read_frame
+from edge.images import read_frame, require_images
 
 Dropped = dict[str, str]  # why each view was left out, by name
 
@@ -31,9 +30,7 @@ def convert(frame: Frame, to: str) -> Array:
 
 def from_folders(folders: Sequence[Path], bits: int | None) -> tuple[list[Take], Dropped]:
     groups: Sequence[tuple[Path | None, ...]]
-    groups = match_files(*folders) if len(folders) == 2 else [(path,) for path in list_images(folders[0])]
-    if not groups:
-        raise SortlineError(f"there are no images in {folders[0]}; it should hold JPEG, PNG, BMP, TIFF or WebP files")
+    groups = match_files(*folders) if len(folders) == 2 else [(path,) for path in require_images(folders[0])]
 
     def read(paths: list[Path]) -> list[Array]:
         return [convert(read_frame(path, bits), "GRAY") for path in paths]

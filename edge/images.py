@@ -42,6 +42,13 @@ def list_images(folder: Path) -> list[Path]:
     return images
 
 
+def require_images(folder: Path) -> list[Path]:
+    """`list_images`, for a folder that is of no use without any."""
+    if not folder.is_dir() or not (images := list_images(folder)):
+        raise SortlineError(f"there are no images in {folder}; it should hold JPEG, PNG, BMP, TIFF or WebP files")
+    return images
+
+
 def read_image(path: Path) -> Array:
     """Grey, BGR or BGRA, upright, with the file's own sample type."""
     try:

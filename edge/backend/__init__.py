@@ -54,3 +54,10 @@ class Backend(Protocol):
 class Network(Protocol):
     def bind(self, images: Buffer, features: Buffer) -> Work:
         """Work that turns RGB images (batch, 3, side, side), 0 to 255, into features (batch, width)."""
+
+
+def holding(backend: Backend, array: Array) -> Buffer:
+    """A new buffer with a copy of an array."""
+    buffer = backend.empty(array.shape, array.dtype)
+    backend.write(buffer, array)
+    return buffer

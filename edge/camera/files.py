@@ -8,7 +8,7 @@ import cv2
 from edge.camera import Missed, Shot
 from edge.errors import SortlineError, UnreadableImageError
 from edge.frame import Frame, check_size
-from edge.images import list_images, read_frame
+from edge.images import read_frame, require_images
 
 
 class Playback:
@@ -35,9 +35,7 @@ class Folder(Playback):
         """`paths` are the files to play, if not all in order. None stands for one that is missing."""
         if not folder.is_dir():
             raise SortlineError(f"the camera source {folder} does not exist; give a folder, a video or pylon:SERIAL")
-        paths = paths or list_images(folder)
-        if not paths:
-            raise SortlineError(f"there are no images in {folder}; it should hold JPEG, PNG, BMP, TIFF or WebP files")
+        paths = paths or require_images(folder)
 
         def shot(path: Path | None) -> Shot | Missed:
             try:

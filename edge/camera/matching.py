@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from edge.errors import SortlineError
-from edge.images import list_images
+from edge.images import require_images
 
 _SIDES = {"left", "right", "l", "r"}
 Key = tuple[str, ...]
@@ -18,10 +18,7 @@ def sides(folder: Path) -> tuple[Path, Path] | None:
 
 def match_files(left: Path, right: Path) -> list[tuple[Path | None, Path | None]]:
     """By their names, never by their order: one missing file would shift every pair after it."""
-    paths = [list_images(folder) if folder.is_dir() else [] for folder in (left, right)]
-    for folder, found in zip((left, right), paths, strict=True):
-        if not found:
-            raise SortlineError(f"there are no images in {folder}; it should hold JPEG, PNG, BMP, TIFF or WebP files")
+    paths = require_images(left), require_images(right)
     names = [
         [str(path.relative_to(folder)) for path in found] for folder, found in zip((left, right), paths, strict=True)
     ]

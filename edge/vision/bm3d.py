@@ -12,7 +12,7 @@ import numpy as np
 import pywt
 from pydantic import Field
 
-from edge.backend import Backend, Buffer
+from edge.backend import Backend, Buffer, holding
 from edge.backend.cpu import bm3d
 from edge.backend.cpu.bm3d import BLOCK, MEMBERS, SEARCH, STRIDE
 from edge.frame import Array
@@ -95,9 +95,7 @@ class Bm3dDenoiser:
             run(bm3d.wiener, tile, pilot, matches, self._tables[1], SECOND.strength, votes)
 
     def _filled(self, values: Array) -> Buffer:
-        buffer = self._backend.empty(values.shape)
-        self._backend.write(buffer, values.astype(np.float32))
-        return buffer
+        return holding(self._backend, values.astype(np.float32))
 
 
 def _tiling(length: int) -> tuple[int, list[int]]:

@@ -32,9 +32,8 @@ class Extractor:
     def __call__(self, cuts: Sequence[Cut]) -> Array:
         features = np.empty((len(cuts), self._width), np.float32)
         workers = [self, *self._helpers][: len(cuts)]
-        shares = [(cuts[index :: len(workers)], features[index :: len(workers)]) for index in range(len(workers))]
-        if len(workers) > 1:
-            list(self._pool.map(Extractor._fill, workers, *zip(*shares, strict=True)))
+        if (count := len(workers)) > 1:
+            list(self._pool.map(lambda n: workers[n]._fill(cuts[n::count], features[n::count]), range(count)))
         else:
             self._fill(cuts, features)
         return features

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edge.backend import Backend, Buffer
+from edge.backend import Backend, Buffer, holding
 from edge.backend.cpu import colour, fusion
 from edge.backend.cpu.disparity import MAX_WIDTH
 from edge.frame import Array
@@ -41,10 +41,10 @@ def fuse_images(backend: Backend, left: Array, right: Array, rectifier: Rectifie
         rectifier.rig.check_size(width, height)
         meshes = np.concatenate([rectifier.mesh(view, (0, 0), (1, 1), (height, width)) for view in range(2)])
         raw, views = views, backend.empty(views.shape)
-        backend.run(fusion.warp, raw, _holding(backend, meshes), views)
+        backend.run(fusion.warp, raw, holding(backend, meshes), views)
     found, trusted = _match(backend, views)
     fused = backend.empty((channels, height, width))
-    fuser = Fuser(backend, views, _holding(backend, found[None]), _holding(backend, trusted[None]), fused)
+    fuser = Fuser(backend, views, holding(backend, found[None]), holding(backend, trusted[None]), fused)
     fuser()
     brightest = float(np.iinfo(left.dtype).max) if left.dtype.kind == "u" else 0.0
     backend.run(colour.pack, fused, floats(matrix.T / gain), brightest, image)
@@ -83,14 +83,8 @@ def _match_at(backend: Backend, views: Buffer, scale: float, lowest: int, depth:
     if views.shape[1:] != size:
         corners = np.tile(np.meshgrid([0, views.shape[2] - 1], [0, views.shape[1] - 1]), (2, 1, 1)).astype(np.float32)
         larger, views = views, backend.empty((views.shape[0], *size))
-        backend.run(fusion.warp, larger, _holding(backend, corners), views)
+        backend.run(fusion.warp, larger, holding(backend, corners), views)
     found, trusted = backend.empty((1, *size)), backend.empty((1, *size), np.uint8)
     matcher = Matcher(backend, views, lowest, depth, found, trusted)
     matcher()
     return backend.read(found)[0] * np.float32(full_width / size[1]), backend.read(trusted)[0]
-
-
-def _holding(backend: Backend, array: Array) -> Buffer:
-    buffer = backend.empty(array.shape, array.dtype)
-    backend.write(buffer, array)
-    return buffer

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge.backend import Backend, Buffer
+from edge.backend import Backend, Buffer, holding
 from edge.backend.cpu import disparity, fusion
 
 DEPTHS = (32, 64, 128, 256)  # how many disparities a matcher can try
@@ -18,9 +18,10 @@ class Matcher:
         count, *size = views.shape
         assert depth in DEPTHS and size[1] <= disparity.MAX_WIDTH
         self._run, self._views, self._lowest, self._results = backend.run, views, lowest, (found, trusted)
-        self._unmatched = backend.empty((1, *size)), backend.empty((1, *size), np.uint8)
-        for buffer, value in zip(self._unmatched, (0, 1), strict=True):
-            backend.write(buffer, np.full(buffer.shape, value, buffer.dtype))
+        self._unmatched = (
+            holding(backend, np.zeros((1, *size), np.float32)),
+            holding(backend, np.ones((1, *size), np.uint8)),
+        )
         self._exposure, self._rough = backend.empty((count // 2, 3)), backend.empty((1, *size))
         self._colours, self._codes = (backend.empty((2, *size), np.uint32) for _ in range(2))
         self._volume, self._paths = backend.empty((*size, depth), np.uint8), backend.empty((4, *size, depth), np.uint8)

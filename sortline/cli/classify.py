@@ -49,12 +49,10 @@ def classify(
 
 
 def _singles(given: list[Path]) -> Iterator[tuple[Path | None, ...]]:
-    from edge.images import list_images
+    from edge.images import require_images
 
     for path in given:
-        if not (found := list_images(path) if path.is_dir() else [path]):
-            raise SortlineError(f"there are no images in {path}")
-        yield from zip(found, strict=True)
+        yield from zip(require_images(path) if path.is_dir() else [path], strict=True)
 
 
 def _pairs(given: list[Path]) -> Iterator[tuple[Path | None, ...]]:

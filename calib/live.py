@@ -14,7 +14,7 @@ from edge.camera import Camera, Shot
 from edge.camera.sources import open_camera
 from edge.errors import LineFaultError, SortlineError
 from edge.frame import Array
-from edge.station import CameraSettings
+from edge.station.camera import CameraSettings
 
 # How far the corners move, as a share of the frame's diagonal: from frame to frame, and from every view that is kept.
 _STILL, _MOVED = 0.0004, 0.02

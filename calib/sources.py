@@ -9,7 +9,8 @@ from calib.pictures import Dropped, Take, convert, from_folders
 from edge.errors import SortlineError
 from edge.frame import Array
 from edge.images import SAMPLE_TYPES, read_frame
-from edge.station import CameraSettings, read_station
+from edge.station import read_station
+from edge.station.camera import CameraSettings
 
 
 def gather(

@@ -1,9 +1,14 @@
 """What is known of a part: what it looks like, where it should go, and where it went."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 from edge.frame import Box
+
+if TYPE_CHECKING:
+    from edge.vision.locate import Region
+    from edge.vision.snapshot import Snapshot
 
 Outcome = Literal["sorted", "unknown", "late", "lost", "error"]
 Doubt = Literal[
@@ -13,6 +18,7 @@ Doubt = Literal[
     "no part found",
     "not a number",
     "unreadable",
+    "too few views",
     "seen by one camera only",
     "the views disagree",
     "its size could not be measured",
@@ -31,6 +37,13 @@ class Part:
     length_mm: float | None = None
     width_mm: float | None = None
     height_mm: float | None = None
+    grades: Mapping[str, float] = field(default_factory=dict, hash=False)  # what else was measured, by name
+    # For a verdict from several views: each class's chance, and how far it is from the familiar, which ends at 1.
+    chances: Mapping[str, float] = field(default_factory=dict, compare=False, repr=False)
+    strangeness: float = field(default=0.0, compare=False, repr=False)
+    views: int = 1
+    region: "Region | None" = field(default=None, compare=False, repr=False)
+    snapshot: "Snapshot | None" = field(default=None, compare=False, repr=False)
 
     @property
     def unknown(self) -> bool:
@@ -44,4 +57,4 @@ class Decision:
     reason: str | None = None
     seen: Part | None = None
     source: str | None = None  # the file that the frame came from
-    received_ns: int | None = None  # when the frame reached the host
+    model: str | None = None  # the identity of the model that judged it

@@ -47,10 +47,9 @@ _FLUSH_S = 0.2
 
 
 class Recorder:
-    def __init__(self, folder: Path, model: str | None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.unrecorded = 0
         self.trouble: str | None = None  # why rows are not being written
-        self._model = model
         self._queue: deque[Entry] = deque()
         self._closing = threading.Event()
         with _explained(folder):
@@ -113,7 +112,7 @@ class Recorder:
             _text(decision.reason),
             entry.latency_ns and round(entry.latency_ns / 1e6, 3),
             _text(decision.source),
-            self._model,
+            decision.model,
             *(seen and getattr(seen, size) for size in SIZES),
         )
 

@@ -5,15 +5,17 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from edge.backend import BackendName
 from edge.camera import Camera
 from edge.camera.sources import open_cameras
 from edge.errors import LineFaultError
-from edge.line.assembly import run_line
-from edge.line.loop import Judge
+from edge.line.assembly import open_line
+from edge.line.job import Job, Jobs
+from edge.line.loop import Line
+from edge.line.rules import Rules
 from edge.line.tally import Tally
 from edge.model.inspector import find_only, sample
 from edge.records import Recorder
@@ -25,33 +27,39 @@ log = logging.getLogger("sortline")
 
 
 def run_station(
-    station: Station, backend: BackendName, parts: int | None, as_json: bool, camera: Camera | None = None
+    station: Station,
+    backend: BackendName,
+    parts: int | None,
+    as_json: bool,
+    camera: Camera | None = None,
+    attachments: Sequence[Callable[[Line], AbstractContextManager[None]]] = (),
 ) -> None:
+    """Each of the `attachments` adds its hooks to the line, and is held open while that runs."""
     model = load(station.model, backend, station.rig) if station.model else None
     station.check_model(model.manifest if model else None)
-    judge: Judge = model.classify if model else find_only
+    jobs = Jobs(Job(model, Rules(station.rule, station.line.failsafe_outlet)))
     if not model:
         find_only(sample(96, 96))  # compiled before the first part
-    tally, fault = Tally(), None
 
-    def ready() -> None:
-        log.info(
-            "Ready: %s, controller on %s.",
-            " and ".join(each.source for each in station.camera),
-            station.controller.port,
-        )
+    def open_camera() -> Camera:
+        return camera or open_cameras(station.camera, model.manifest.bits if model else None)
 
     with ExitStack() as stack:
-        camera = stack.enter_context(
-            closing(camera or open_cameras(station.camera, model.manifest.bits if model else None))
-        )
-        recorder = stack.enter_context(closing(Recorder(station.records, model.identity if model else None)))
+        recorder = stack.enter_context(closing(Recorder(station.records)))
+        line = stack.enter_context(open_line(station, jobs, open_camera, recorder.next_part, parts))
+        tally = line.tally
+        line.hooks.record.append(recorder.add)
+        if station.mqtt:
+            from edge.mqtt import publishing
+
+            stack.enter_context(publishing(line))
+        for attach in attachments:
+            stack.enter_context(attach(line))
         halted = stack.enter_context(_stop_signals())
         stack.enter_context(_status_line(tally, recorder))
-        try:
-            run_line(station, camera, judge, recorder, tally, parts=parts, halted=halted, ready=ready)
-        except LineFaultError as error:
-            fault = error
+        sources = " and ".join(each.source for each in station.camera)
+        log.info("Ready: %s, controller on %s.", sources, station.controller.port)
+        line.run(parts, halted)
     summary = tally.summary() | {"backend": model.backend if model else "cpu", "unrecorded": recorder.unrecorded}
     names = {rule.outlet: f" ({', '.join(rule.label)})" for rule in reversed(station.rule) if rule.label}
     names[station.line.failsafe_outlet] = " (fail-safe)"
@@ -59,8 +67,8 @@ def run_station(
         f"\n  outlet {outlet}{names.get(outlet, '')}: {count}" for outlet, count in sorted(tally.outlets.items())
     )
     report(summary, _describe(tally) + outlets, as_json)
-    if fault:
-        raise fault
+    if stopped := line.alarms.active.get("stopped"):
+        raise LineFaultError(stopped.text)
     if recorder.unrecorded:
         raise LineFaultError(
             f"{recorder.unrecorded} parts were sorted but not recorded ({recorder.trouble or 'the disk was too slow'})"

@@ -1,7 +1,7 @@
 """Where frames come from."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from edge.frame import Frame
 
@@ -14,6 +14,7 @@ class Shot:
     source: str | None = None
     right: Frame | None = None  # of a pair, whose left view is `frame`
     exposed_at_ns: int | None = None  # on the camera's own clock, if it has one
+    others: tuple[Frame | None, ...] = ()  # from a station's further cameras, for the same trigger
 
     @property
     def frames(self) -> tuple[Frame, ...]:
@@ -25,14 +26,15 @@ class Missed:
     """A picture was taken, but it cannot be used."""
 
     reason: str
+    outcome: Literal["lost", "error"] = "lost"
 
 
 class Camera(Protocol):
     live: bool  # it shows what is there now, whereas files wait their turn
     length: int | None  # how many frames there are, if they end
 
-    def start(self) -> None:
-        """Begin to accept triggers."""
+    def start(self, free: bool = False) -> None:
+        """Begin to accept triggers or, if `free`, to take pictures without them."""
 
     def trigger(self) -> None:
         """Ask for a picture. A camera on a trigger wire takes no notice."""

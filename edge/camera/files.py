@@ -17,7 +17,7 @@ class Playback:
     def __init__(self, shots: Iterator[Shot | Missed], length: int | None) -> None:
         self._shots, self.length = shots, length
 
-    def start(self) -> None:
+    def start(self, free: bool = False) -> None:
         """Nothing plays until it is asked for."""
 
     def trigger(self) -> None:

@@ -18,9 +18,9 @@ class CameraPair:
                 f"the left video has {left.length} frames and the right one {right.length}, so they cannot be paired"
             )
 
-    def start(self) -> None:
+    def start(self, free: bool = False) -> None:
         for camera in self._cameras:
-            camera.start()
+            camera.start(free)
 
     def trigger(self) -> None:
         for camera in self._cameras:

@@ -15,7 +15,7 @@ from edge.errors import LineFaultError, SortlineError
 from edge.frame import Frame, Layout
 from edge.images import to_8_bits
 from edge.settings import suggest
-from edge.station import CameraSettings
+from edge.station.camera import CameraSettings
 
 _MOSAICS = {"BayerRG": Layout.RGGB, "BayerGR": Layout.GRBG, "BayerGB": Layout.GBRG, "BayerBG": Layout.BGGR}
 # Best first: a mosaic is a third of the bytes, and only the part's own pixels get demosaiced.
@@ -39,7 +39,7 @@ class PylonCamera:
         self._held: Any = None  # the grab result whose buffer the last frame lies in
         self._block: int | None = None
         self._ready: deque[Shot | Missed] = deque()
-        self._awaited = False
+        self._awaited = self._free = False
         with self._explained(SortlineError):
             self.device = pylon.InstantCamera(_find(settings))
             try:
@@ -49,12 +49,15 @@ class PylonCamera:
                 self.close()
                 raise
 
-    def start(self) -> None:
+    def start(self, free: bool = False) -> None:
+        self._free = free
         with self._explained(SortlineError):
+            if free:
+                self._run_free()
             self.device.StartGrabbing(pylon.GrabStrategy_OneByOne)
 
     def trigger(self) -> None:
-        if self._settings.wired:
+        if self._settings.wired or self._free:
             return
         with self._explained(LineFaultError):
             if self._awaited:  # the last trigger's frame may yet come, and must not pass for this one's
@@ -78,7 +81,7 @@ class PylonCamera:
                 if not result.IsValid():
                     return None
                 self._held, self._awaited = result, False
-                if self._settings.wired:
+                if self._settings.wired or self._free:
                     dropped = blocks_between(self._block, result.BlockID)
                     self._ready.extend([Missed("its frame was dropped on the way from the camera")] * dropped)
                     self._block = result.BlockID
@@ -132,6 +135,13 @@ class PylonCamera:
         camera.TriggerSource.Value = settings.trigger.capitalize()
         if settings.wired:
             camera.TriggerActivation.Value = f"{settings.trigger_edge.capitalize()}Edge"
+
+    def _run_free(self) -> None:
+        camera = self.device
+        camera.TriggerMode.Value = "Off"
+        if self._settings.fps:
+            camera.AcquisitionFrameRateEnable.Value = True
+            self._set_by_hand("FrameRate", ("AcquisitionFrameRate", "AcquisitionFrameRateAbs"), self._settings.fps)
 
     def _play(self, folder: Path) -> None:
         if not any(folder.glob("*")):

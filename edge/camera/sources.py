@@ -11,7 +11,7 @@ from edge.camera.matching import match_files
 from edge.camera.pair import CameraPair
 from edge.camera.v4l2 import V4l2Camera
 from edge.errors import SortlineError
-from edge.station import CameraSettings
+from edge.station.camera import CameraSettings
 
 
 def open_cameras(settings: Sequence[CameraSettings], model_bits: int | None = None) -> Camera:

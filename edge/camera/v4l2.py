@@ -1,6 +1,7 @@
 """A webcam, or any other V4L2 device. It runs free, and a trigger takes the next frame to arrive."""
 
 import threading
+import time
 
 import cv2
 
@@ -17,7 +18,8 @@ class V4l2Camera:
         self._capture, self._name = capture, name
         self._changed = threading.Condition()
         self._image: Array | None = None
-        self._wanted = self._gone = self._closing = False
+        self._stamp_ns = 0
+        self._free = self._wanted = self._gone = self._closing = False
         # The driver queues frames, so a reader that waited for a trigger would be handed an old one.
         self._thread = threading.Thread(target=self._drain, name="v4l2", daemon=True)
         self._thread.start()
@@ -29,8 +31,9 @@ class V4l2Camera:
             raise SortlineError(f"cannot open the camera {device}; plug it in, and add this user to the group video")
         return cls(capture, device)
 
-    def start(self) -> None:
+    def start(self, free: bool = False) -> None:
         """It streams from the moment it is opened, which gives its exposure time to settle."""
+        self._free = free
 
     def trigger(self) -> None:
         with self._changed:
@@ -42,7 +45,7 @@ class V4l2Camera:
             if self._gone:
                 raise LineFaultError(f"the camera {self._name} stopped sending frames; check its cable")
             image, self._image, self._wanted = self._image, None, False
-        return None if image is None else Shot(Frame.of(image))
+            return None if image is None else Shot(Frame.of(image), exposed_at_ns=self._stamp_ns)
 
     def close(self) -> None:
         self._closing = True
@@ -53,7 +56,8 @@ class V4l2Camera:
         while not self._closing and not self._gone:
             grabbed = self._capture.grab()
             with self._changed:
-                if grabbed and self._wanted:
+                if grabbed and (self._wanted or self._free):
+                    self._stamp_ns = time.monotonic_ns()
                     self._image, self._wanted = self._capture.retrieve()[1], False
                 self._gone = not grabbed
                 self._changed.notify_all()

@@ -2,44 +2,65 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from edge.controller import Event, wire
+from edge.clock import Clock
+from edge.controller import Event, Order, wire
+from edge.controller.gates import Gates
 from edge.controller.host import Host
-from edge.controller.port import Port
-from edge.errors import LineFaultError, SortlineError
-from edge.outcome import Decision
-
-HANDSHAKE_S = 5.0  # opening the port resets an Arduino, which then takes about 2 s
+from edge.controller.port import Link
+from edge.errors import LineFaultError
 
 
 class NativeController:
-    def __init__(self, port: Port, gates: Sequence[wire.Gate], start: wire.Start) -> None:
-        """Returns once the controller has answered."""
-        self._port = port
-        self._host = Host(1 + secrets.randbelow(2**32 - 1), gates, start)
-        give_up_at = time.monotonic() + HANDSHAKE_S
-        while not self._host.connected:
-            if self._host.fault or time.monotonic() > give_up_at:
-                silent = 'no answer; check the baud rate and the firmware, or set protocol = "text"'
-                raise SortlineError(f"{port.name}: {self._host.fault or silent}")
-            port.write(self._host.transmit(time.monotonic_ns()))
-            self._host.receive(port.read(0.05), time.monotonic_ns())
+    def __init__(
+        self, connect: Callable[[], Link], gates: Gates, start: wire.Start, now: Clock = time.monotonic_ns
+    ) -> None:
+        self._connect, self._gates, self._start, self._now = connect, gates, start, now
+        self._host = Host(0, gates, start, now())
+        self._port: Link | None = None
 
     @property
-    def stopped(self) -> bool:
-        return self._host.stopped
+    def ready(self) -> bool:
+        return self._port is not None and self._host.ready
+
+    @property
+    def permitted(self) -> bool:
+        return self._port is not None and self._host.permitted
+
+    def open(self) -> None:
+        self._port = self._connect()
+        self._host = Host(1 + secrets.randbelow(2**32 - 1), self._gates, self._start, self._now(), self._host.triggers)
 
     def poll(self, timeout_s: float) -> list[Event]:
         # A fault is raised on the next call, so that the events before it are not lost.
         if self._host.fault:
             raise LineFaultError(self._host.fault)
-        self._port.write(self._host.transmit(time.monotonic_ns()))
-        return self._host.receive(self._port.read(timeout_s), time.monotonic_ns())
+        return self._host.receive(self._flush().read(0 if self._host.has_news else timeout_s), self._now())
 
-    def send(self, part: int, decision: Decision) -> None:
-        self._host.verdict(part, decision.outlet)
-        self._port.write(self._host.transmit(time.monotonic_ns()))
+    def start(self) -> None:
+        self._host.start()
 
-    def stop(self) -> None:
-        self._host.stop()
+    def halt(self) -> None:
+        self._host.halt()
+
+    def send(self, index: int | None, orders: Sequence[Order]) -> None:
+        for order in orders:
+            self._host.order(order)
+        self._flush()
+
+    def vouch(self, belt_mm: float) -> None:
+        self._host.vouch(belt_mm)
+
+    def fire(self, gate: int) -> None:
+        self._host.fire(gate)
+
+    def close(self) -> None:
+        if self._port:
+            self._port.close()
+        self._port = None
+
+    def _flush(self) -> Link:
+        assert self._port
+        self._port.write(self._host.transmit(self._now()))
+        return self._port

@@ -5,6 +5,7 @@ import select
 import termios
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Protocol
 
 import serial
 
@@ -15,6 +16,15 @@ _FIXES = {
     errno.EACCES: "permission denied; add this user to the group dialout, and log in again",
     errno.EAGAIN: "another program is using it; stop that first",
 }
+
+
+class Link(Protocol):
+    def read(self, timeout_s: float) -> bytes:
+        """Whatever has arrived, as soon as anything has."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Port:
@@ -29,7 +39,6 @@ class Port:
             self._serial.set_low_latency_mode(True)
 
     def read(self, timeout_s: float) -> bytes:
-        """Whatever has arrived, as soon as anything has."""
         with self._guarded():
             return bytes(self._serial.read(65536)) if select.select([self._serial], [], [], timeout_s)[0] else b""
 

@@ -2,9 +2,10 @@
 
 import string
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from edge.controller import Event, Settled
+from edge.controller import Event, Moved, Order, Settled
 from edge.controller.port import Port
 from edge.outcome import Decision
 
@@ -31,27 +32,49 @@ def check_template(template: str) -> str:
 
 
 class TextController:
-    def __init__(self, port: Port, template: str) -> None:
-        self._port, self._template = port, template
+    def __init__(self, connect: Callable[[], Port], template: str, mm_s: float) -> None:
+        self._connect, self._template, self._mm_s = connect, template, mm_s
+        self._port: Port | None = None
         self._sent: list[Event] = []
-        self._stopping = False
-        # Opening a USB port resets an Arduino, and what is sent while it starts would be lost.
-        if Path(port.name).resolve().name.startswith(("ttyACM", "ttyUSB")):
-            time.sleep(_BOOT_S)
+        self._ready_at = 0.0
+        self.permitted = False
 
     @property
-    def stopped(self) -> bool:
-        return self._stopping and not self._sent
+    def ready(self) -> bool:
+        return self._port is not None and time.monotonic() >= self._ready_at
+
+    def open(self) -> None:
+        self._port = self._connect()
+        # Opening a USB port resets an Arduino, and what is sent while it starts would be lost.
+        resets = Path(self._port.name).resolve().name.startswith(("ttyACM", "ttyUSB"))
+        self._ready_at = time.monotonic() + _BOOT_S * resets
 
     def poll(self, timeout_s: float) -> list[Event]:
+        assert self._port
         events, self._sent = self._sent, []
         if not events:
             self._port.read(timeout_s)  # whatever the controller prints is dropped; this notices a hang-up
-        return events
+        now_ns = time.monotonic_ns()
+        return [*events, Moved(now_ns, now_ns * self._mm_s / 1e9)]
 
-    def send(self, part: int, decision: Decision) -> None:
-        self._port.write(render(self._template, part, decision))
-        self._sent.append(Settled(part, decision.outlet))
+    def start(self) -> None:
+        self.permitted = True
 
-    def stop(self) -> None:
-        self._stopping = True
+    def halt(self) -> None:
+        self.permitted = False
+
+    def send(self, index: int | None, orders: Sequence[Order]) -> None:
+        assert self._port
+        self._port.write(b"".join(render(self._template, order.part, order.decision) for order in orders))
+        self._sent += [Settled(order.part) for order in orders]
+
+    def vouch(self, belt_mm: float) -> None:
+        """Text has no word for it."""
+
+    def fire(self, gate: int) -> None:
+        """Text has no word for it."""
+
+    def close(self) -> None:
+        if self._port:
+            self._port.close()
+        self._port, self.permitted = None, False

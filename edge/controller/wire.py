@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 VERSION = 1
 SYNC = 0xA5
-MAX_US = 2**31 - 1
+MAX_TICKS = 2**31 - 1
 _HEADER, _CRC = 5, 4
 
 
@@ -20,70 +20,118 @@ class Welcome(NamedTuple):
     version: int
     session: int
     outputs: int
+    shots: int
+    fresh: int
 
 
 class Idle(NamedTuple):
-    reason: int
+    pass
 
 
 class Heartbeat(NamedTuple):
+    pass
+
+
+class Status(NamedTuple):
     clock_us: int
+    encoder: int
+    triggers: int
+    inputs: int
 
 
 class Gate(NamedTuple):
     output: int
-    outlet: int
-    after_us: int
-    pulse_us: int
+    distance: int
+    delay_us: int
+    max_on_ms: int
+    sweeps: int
 
 
 class Start(NamedTuple):
-    first_part: int
-    failsafe_outlet: int
-    deadline_us: int
+    encoder: int
     silence_ms: int
+    slack: int
+    debounce_us: int
+    strobe_us: int
 
 
-class Verdict(NamedTuple):
-    part: int
-    outlet: int
+class Shot(NamedTuple):
+    number: int
+    output: int
+    at: int
+    length: int
 
 
-class Stop(NamedTuple):
+class Halt(NamedTuple):
     pass
 
 
-class Detected(NamedTuple):
-    part: int
+class Vouch(NamedTuple):
+    position: int
+
+
+class Fire(NamedTuple):
+    output: int
+    on_ms: int
+
+
+class Triggered(NamedTuple):
+    triggers: int
     clock_us: int
+    encoder: int
 
 
 class Done(NamedTuple):
-    part: int
-    outlet: int
-    late: int
+    number: int
+    fate: int
 
 
-class Stopped(NamedTuple):
-    passed: int
+class Halted(NamedTuple):
+    reason: int
 
 
-Message = Hello | Welcome | Idle | Heartbeat | Gate | Start | Verdict | Stop | Detected | Done | Stopped
+class Counted(NamedTuple):
+    triggers: int
 
-BOOTED, HOST_SILENT, OVERRUN = range(3)  # why a controller is idle
+
+Message = (
+    Hello
+    | Welcome
+    | Idle
+    | Heartbeat
+    | Status
+    | Gate
+    | Start
+    | Shot
+    | Halt
+    | Vouch
+    | Fire
+    | Triggered
+    | Done
+    | Halted
+    | Counted
+)
+
+EYE, INTERLOCK, RUNNING, RESET = 1, 2, 4, 8  # the bits of a Status's inputs
+FIRED, LATE, VOID, PASSED = range(4)  # what became of a shot
+ASKED, HOST_SILENT, INTERLOCKED, OVERRUN, BELT_STOPPED, ON_TOO_LONG = range(6)  # why a controller halted
 
 _KINDS: dict[int, tuple[type[Message], struct.Struct]] = {
     0x01: (Hello, struct.Struct("<BI")),
-    0x02: (Welcome, struct.Struct("<BIB")),
-    0x03: (Idle, struct.Struct("<B")),
-    0x04: (Heartbeat, struct.Struct("<I")),
-    0x10: (Gate, struct.Struct("<BBII")),
-    0x11: (Start, struct.Struct("<IBIH")),
-    0x12: (Verdict, struct.Struct("<IB")),
-    0x13: (Stop, struct.Struct("<")),
-    0x20: (Detected, struct.Struct("<II")),
-    0x21: (Done, struct.Struct("<IBB")),
-    0x22: (Stopped, struct.Struct("<H")),
+    0x02: (Welcome, struct.Struct("<BIBHB")),
+    0x03: (Idle, struct.Struct("<")),
+    0x04: (Heartbeat, struct.Struct("<")),
+    0x05: (Status, struct.Struct("<IIHB")),
+    0x10: (Gate, struct.Struct("<BIIHB")),
+    0x11: (Start, struct.Struct("<BHIHH")),
+    0x12: (Shot, struct.Struct("<HBII")),
+    0x13: (Halt, struct.Struct("<")),
+    0x14: (Vouch, struct.Struct("<I")),
+    0x15: (Fire, struct.Struct("<BH")),
+    0x20: (Triggered, struct.Struct("<HII")),
+    0x21: (Done, struct.Struct("<HB")),
+    0x22: (Halted, struct.Struct("<B")),
+    0x23: (Counted, struct.Struct("<H")),
 }
 _CODES = {kind: code for code, (kind, _) in _KINDS.items()}
 SESSIONLESS = (Hello, Welcome, Idle)

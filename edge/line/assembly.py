@@ -1,86 +1,100 @@
 """Put a line together from its station file."""
 
 import gc
-from collections.abc import Callable
-from contextlib import ExitStack, closing
-from functools import partial
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
 
 from edge.camera import Camera
-from edge.controller import Controller, wire
-from edge.controller.native import NativeController
-from edge.controller.port import Port
-from edge.controller.text import TextController
-from edge.line import loop, triggers
-from edge.line.ledger import Entry, Ledger
-from edge.line.rules import Rules
-from edge.line.tally import Tally
-from edge.records import Recorder
+from edge.camera.reopening import ReopeningCamera
+from edge.clock import Clock
+from edge.controller import Controller
+from edge.controller.choice import make_controller
+from edge.errors import LineFaultError, SortlineError
+from edge.files import write_whole
+from edge.line.arrivals import Arrivals
+from edge.line.carrier import carrier_follower
+from edge.line.found import Trigger
+from edge.line.free import FreeRunning
+from edge.line.job import Jobs
+from edge.line.loop import Line
+from edge.line.pairing import Pairing
+from edge.line.pulsed import Pulsed, PulseFollower
+from edge.line.sensor import Sensor
+from edge.line.shutters import Look, OnAnnouncement, OnFrame, OnWire, Shutter
+from edge.line.vision import vision_follower
 from edge.sim.controller import SimulatedController
 from edge.station import Station
 
-_SILENCE_MS = 1000
-_SIM_SILENCE_MS = 60_000  # nothing moves, so a busy computer is no danger
-_SIM_DEADLINE_US = 500_000
 
-
-def run_line(
-    station: Station,
-    camera: Camera,
-    judge: loop.Judge,
-    recorder: Recorder,
-    tally: Tally,
-    *,
-    parts: int | None = None,
-    halted: Callable[[], bool] = lambda: False,
-    ready: Callable[[], None] = lambda: None,
-) -> None:
-    def close(entry: Entry) -> None:
-        tally.add(entry)
-        recorder.add(entry)
-
-    parts = min((count for count in (parts, camera.length) if count is not None), default=None)
-    settings = station.camera[0]
-    rules = Rules(station.rule, station.line.failsafe_outlet)
-    ledger = Ledger(recorder.next_part, rules.failsafe_outlet, close)
-    look, lost = partial(loop.look, camera, judge, rules), partial(rules.fail, "lost")
-    max_delay_ns = int(settings.max_delay_ms * 1e6)
+@contextmanager
+def open_line(
+    station: Station, jobs: Jobs, open_camera: Callable[[], Camera], first_part: int = 1, parts: int | None = None
+) -> Iterator[Line]:
+    """A line whose camera has started and whose controller has answered. `parts` is how many a simulated one feeds."""
+    kind, settings = station.line.trigger, station.camera[0]
     with ExitStack() as stack:
+        camera = stack.enter_context(closing(ReopeningCamera(open_camera)))
+        if kind == "vision":
+            trigger: Trigger = FreeRunning(vision_follower(station, jobs), camera, settings, time.monotonic_ns)
+        else:
+            trigger = pulsed(station, camera, Sensor(jobs) if kind == "sensor" else carrier_follower(station, jobs))
+        port, simulated = station.controller.port, None
+        if port == "sim":
+            counts = {"sensor": (parts, camera.length), "carrier": (camera.length,), "vision": (0,)}[kind]
+            triggers = min((count for count in counts if count is not None), default=None)
+            counts_per_s = (station.line.counts_per_mm or 0) * station.line.nominal_mm_s
+            simulated = stack.enter_context(
+                closing(SimulatedController(triggers, settings.fps, counts_per_s=counts_per_s))
+            )
+            port = simulated.port
+        controller = stack.enter_context(closing(make_controller(station, port)))
+        _handshake(controller, port)
+        line = Line(station, jobs, camera, trigger, controller, first_part)
+        if simulated:
+            line.hooks.stopping.append(simulated.run_empty)
+        if station.controller.latches:
+            stack.enter_context(_remembered(line, station.records / "stopped"))
+        camera.start(free=kind == "vision")
         # What start-up made lives to the end: the collector need not stop the loop to look through it.
         gc.freeze()
         stack.callback(gc.unfreeze)
-        controller = _connect(station, recorder.next_part, parts, stack)
-        trigger: triggers.Trigger
-        if station.controller.protocol == "text":
-            trigger = triggers.OnFrame(camera, look, ledger, settings.fps)
-        elif settings.wired:
-            trigger = triggers.OnWire(look, lost, max_delay_ns)
-        else:
-            trigger = triggers.OnAnnouncement(camera, look, lost, max_delay_ns)
-        camera.start()
-        ready()
-        loop.sort(trigger, controller, ledger, parts, halted)
+        yield line
 
 
-def _connect(station: Station, first_part: int, parts: int | None, stack: ExitStack) -> Controller:
-    settings, per_second = station.controller, station.camera[0].fps
-    simulated = settings.port == "sim"
-    name = stack.enter_context(closing(SimulatedController(parts, per_second))).port if simulated else settings.port
-    port = stack.enter_context(closing(Port(name, settings.baud)))
-    if settings.protocol == "text":
-        return TextController(port, settings.template)
-    gates = [
-        wire.Gate(
-            index if gate.output is None else gate.output,
-            gate.outlet,
-            station.after_us(gate),
-            round(gate.pulse_ms * 1000),
-        )
-        for index, gate in enumerate(station.gate)
-    ]
-    deadline_us = min((gate.after_us for gate in gates), default=_SIM_DEADLINE_US if per_second else wire.MAX_US)
-    if simulated and not gates:
-        gates = [wire.Gate(index, outlet, 0, 0) for index, outlet in enumerate(station.gated_outlets)]
-    start = wire.Start(
-        first_part, station.line.failsafe_outlet, deadline_us, _SIM_SILENCE_MS if simulated else _SILENCE_MS
-    )
-    return NativeController(port, gates, start)
+def pulsed(
+    station: Station, camera: ReopeningCamera, follower: PulseFollower[Any], now: Clock = time.monotonic_ns
+) -> Trigger:
+    settings = station.camera[0]
+    min_delay_ns, max_delay_ns = int(settings.min_delay_ms * 1e6), int(settings.max_delay_ms * 1e6)
+
+    def shutter(look: Look[Any]) -> Shutter[Any]:
+        if not station.controller.announces:
+            return OnFrame(camera, look, settings.fps, station.line.nominal_mm_s, now)
+        if settings.wired:
+            return OnWire(Arrivals(camera, now), look, Pairing(min_delay_ns, max_delay_ns))
+        return OnAnnouncement(camera, look, max_delay_ns, now)
+
+    return Pulsed(follower, shutter, camera.length, now)
+
+
+def _handshake(controller: Controller, port: str) -> None:
+    controller.open()
+    try:
+        while not controller.ready:
+            controller.poll(0.02)
+    except LineFaultError as error:
+        raise SortlineError(f"{port}: {error}") from error
+
+
+@contextmanager
+def _remembered(line: Line, marker: Path) -> Iterator[None]:
+    """A crash or a power cut is a fault too. Neither leaves time to write, so the marker is there all along."""
+    if marker.exists():
+        line.permit.fault("the last run ended with a fault, a crash or a power cut", time.monotonic_ns())
+    write_whole(marker, b"While this file is here, the belt starts only after a reset.\n")
+    yield
+    if not line.permit.latched:
+        marker.unlink(missing_ok=True)

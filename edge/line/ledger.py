@@ -3,8 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from edge.controller import Settled
-from edge.outcome import Decision
+from edge.controller import Fate, Order, Settled
+from edge.line.found import Found
+from edge.outcome import Decision, Outcome
+
+_FATES: dict[Fate, tuple[Outcome, str]] = {
+    "late": ("late", "no verdict by the deadline"),
+    "void": ("lost", "the line was stopped while it was on its way"),
+    "swept": ("late", "it passed while the fail-safe gate was clearing the belt"),
+}
 
 
 @dataclass(frozen=True)
@@ -12,47 +19,49 @@ class Entry:
     part: int
     detected_at_ns: int
     decision: Decision
-    latency_ns: int | None = None  # from the frame's arrival to the sort signal
+    latency_ns: int | None = None  # from the frame's arrival to the verdict's being handed to the controller's link
+    row: int = 1
+    fired: bool | None = None  # whether its gate was switched on, if the controller told
 
 
 class Ledger:
-    """A part is open from when it is detected until the controller says where it went."""
+    """A part is open from when it is found until the controller says what became of it."""
 
     def __init__(self, first_part: int, failsafe_outlet: int, close: Callable[[Entry], None]) -> None:
         self.detected = 0
         self._first_part, self._failsafe_outlet, self._close = first_part, failsafe_outlet, close
-        self._unanswered = Decision(failsafe_outlet, "late")
         self._open: dict[int, Entry] = {}
 
-    def __contains__(self, part: int) -> bool:
-        return part in self._open
+    @property
+    def oldest_ns(self) -> int | None:
+        """When the first of the open parts was detected."""
+        return next((entry.detected_at_ns for entry in self._open.values()), None)
 
-    def detect(self, at_ns: int) -> int:
-        """Open the next part, and return its number."""
+    def open(self, found: Found) -> int:
         part = self._first_part + self.detected
-        self._open[part] = Entry(part, at_ns, self._unanswered)
+        self._open[part] = Entry(part, found.at_ns, found.decision, row=found.row)
         self.detected += 1
         return part
 
-    def decide(self, part: int, decision: Decision, now_ns: int) -> None:
-        if entry := self._open.get(part):
-            latency_ns = None if decision.received_ns is None else now_ns - decision.received_ns
-            self._open[part] = Entry(part, entry.detected_at_ns, decision, latency_ns)
+    def time(self, part: int, latency_ns: int) -> None:
+        self._open[part] = replace(self._open[part], latency_ns=latency_ns)
+
+    def revise(self, order: Order) -> None:
+        if (entry := self._open[order.part]).decision is not order.decision:
+            self._open[order.part] = replace(entry, decision=order.decision)
 
     def settle(self, settled: Settled) -> None:
-        if not (entry := self._open.pop(settled.part, None)):
-            return
-        decision = entry.decision
-        if settled.late and decision.outcome not in ("lost", "error"):
-            decision = replace(decision, outlet=settled.outlet, outcome="late", reason="no verdict by the deadline")
-        elif settled.outlet != decision.outlet:
-            reason = f"sent to outlet {settled.outlet}, not {decision.outlet}"
-            decision = replace(decision, outlet=settled.outlet, outcome="error", reason=reason)
-        self._close(replace(entry, decision=decision))
+        if entry := self._open.pop(settled.part, None):
+            decision = entry.decision if settled.fate == "done" else self._failed(entry.decision, *_FATES[settled.fate])
+            self._close(replace(entry, decision=decision, fired=settled.fired))
 
     def abandon(self, reason: str) -> None:
         """The controller will say no more, so the parts on their way are lost."""
         for entry in self._open.values():
-            lost = replace(entry.decision, outlet=self._failsafe_outlet, outcome="lost", reason=reason)
-            self._close(replace(entry, decision=lost))
+            self._close(replace(entry, decision=self._failed(entry.decision, "lost", reason)))
         self._open.clear()
+
+    def _failed(self, decision: Decision, outcome: Outcome, reason: str) -> Decision:
+        if decision.outcome in ("lost", "error"):  # the first cause says more
+            return decision
+        return replace(decision, outlet=self._failsafe_outlet, outcome=outcome, reason=reason)

@@ -2,59 +2,227 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
-from edge.camera import Camera, Missed
-from edge.controller import Announced, Controller
-from edge.errors import SortlineError
-from edge.line.ledger import Ledger
-from edge.line.rules import Rules
-from edge.line.triggers import Trigger
-from edge.outcome import Decision, Part
+from edge.camera.reopening import ReopeningCamera
+from edge.clock import Clock
+from edge.controller import Controller, Event, Halted, Moved, Pressed, Settled, Triggered
+from edge.errors import LineFaultError, SortlineError
+from edge.line.alarms import Alarms
+from edge.line.dispatch import Dispatcher
+from edge.line.found import Batch, Scene, Trigger
+from edge.line.job import Jobs
+from edge.line.ledger import Entry, Ledger
+from edge.line.permit import Backoff, Permit, State
+from edge.line.shutters import IDLE_S
+from edge.line.tally import Tally
+from edge.line.watch import Watch
+from edge.station import Station
 
-Judge = Callable[..., Part]  # of a frame, or of a left and a right one
-
-
-def look(camera: Camera, judge: Judge, rules: Rules, timeout_s: float) -> Decision | None:
-    """The decision on the camera's next frame, if one comes in time."""
-    shot = camera.grab(timeout_s)
-    if shot is None:
-        return None
-    if isinstance(shot, Missed):
-        return rules.fail("lost", shot.reason)
-    received_ns = time.monotonic_ns()
-    try:
-        decision = rules.decide(judge(*shot.frames))
-    except SortlineError:  # the station is set up wrongly, so every later part would fail too
-        raise
-    except Exception as error:  # whatever went wrong, this part must still take the fail-safe outlet
-        decision = rules.fail("error", f"{type(error).__name__}: {error}")
-    return replace(decision, source=shot.source, received_ns=received_ns)
+_GRACE_NS = 1_000_000_000
 
 
-def sort(
-    trigger: Trigger, controller: Controller, ledger: Ledger, parts: int | None, halted: Callable[[], bool]
-) -> None:
-    """Run until there have been that many parts, or `halted()`, and the controller has settled them all."""
-    limit = math.inf if parts is None else parts
-    reason = "it passed while the station was stopping"
-    try:
-        while not controller.stopped:
-            accepting = ledger.detected < limit and not halted()
-            if not accepting:
-                controller.stop()
-            for part, decision in trigger.answer(accepting):
-                controller.send(part, decision)
-                ledger.decide(part, decision, time.monotonic_ns())
-            for event in controller.poll(trigger.patience_s):
-                if isinstance(event, Announced):
-                    ledger.detect(event.at_ns)
-                    trigger.announce(event)
-                else:
-                    ledger.settle(event)
-    except BaseException as error:
-        reason = str(error)
-        raise
-    finally:
-        ledger.abandon(reason)
+@dataclass(frozen=True)
+class Hooks:
+    """What the loop calls. None of them may wait."""
+
+    record: list[Callable[[Entry], None]] = field(default_factory=list)
+    show: list[Callable[[Scene], None]] = field(default_factory=list)  # after the frame's sort signals have gone
+    turn: list[Callable[[], None]] = field(default_factory=list)  # many times a second, also while it is stopped
+    stopping: list[Callable[[], None]] = field(default_factory=list)
+
+
+class Line:
+    """One thread steps it. Any thread may read it, and may call `reset`, `pause` and `fire`."""
+
+    def __init__(
+        self,
+        station: Station,
+        jobs: Jobs,
+        camera: ReopeningCamera,
+        trigger: Trigger,
+        controller: Controller,
+        first_part: int = 1,
+        now: Clock = time.monotonic_ns,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self.station, self.jobs, self.hooks = station, jobs, Hooks()
+        self.alarms, self.tally = Alarms(), Tally()
+        self.permit = Permit(self.alarms, station.controller.latches)
+        self.state: State = "starting"
+        self._camera, self._trigger, self._controller, self._now, self._sleep = camera, trigger, controller, now, sleep
+        self._ledger = Ledger(first_part, station.line.failsafe_outlet, self._close)
+        self._dispatcher = Dispatcher(station, controller, self._ledger, now)
+        self._watch = Watch(station.line)
+        self._requests: deque[Callable[[], None]] = deque(maxlen=16)
+        self._camera_retry, self._controller_retry = Backoff(), Backoff()
+        self._linked, self._accepting, self._halting = True, True, False
+        self._limit = math.inf
+
+    def reset(self) -> None:
+        """Let the belt run again. A reset is not remembered: while its cause remains, the line stays stopped."""
+        if cause := self._hindrance():
+            raise SortlineError(f"the line cannot be reset yet: {cause}")
+        self._requests.append(self._reset)
+
+    def pause(self) -> None:
+        """Stop the belt until `reset`."""
+        self.permit.paused = True
+
+    def fire(self, gate: int) -> None:
+        """Test the gate with this place in the station file, from 1."""
+        if self.station.controller.protocol != "sortline" or not 1 <= gate <= len(self.station.gate):
+            raise SortlineError(f"the station times no gate {gate}; it has {len(self.station.gate)} [[gate]] entries")
+        if self._controller.permitted or not self._controller.ready:
+            raise SortlineError("a gate is tested only while the line is stopped and its controller answers")
+        self._requests.append(lambda: self._controller.fire(gate - 1) if self._controller.ready else None)
+
+    def run(self, parts: int | None = None, halted: Callable[[], bool] = lambda: False) -> None:
+        """Until there have been that many parts, a file ends, or `halted()`; and until those parts are settled."""
+        self._limit = math.inf if parts is None else parts
+        reason = "it was on its way when the station stopped"
+        try:
+            while self._ledger.detected < self._limit and not self._trigger.ended and not halted():
+                self.step()
+            self._wind_down()
+        except BaseException as error:
+            reason = str(error) or type(error).__name__
+            raise
+        finally:
+            self._dispatcher.abandon(self._admit(self._trigger.flush(reason)), reason)
+
+    def step(self) -> None:
+        while self._requests:
+            self._requests.popleft()()
+        self._supervise()
+        controller = self._controller
+        # A file waits for the controller, but a live camera's parts are counted even when they cannot be sorted.
+        batches, scene = self._trigger.work(self._accepting and controller.permitted)
+        batches = self._admit(batches)
+        try:
+            if controller.ready:
+                self._dispatcher.dispatch(batches, self._trigger.reached_mm)
+            else:
+                self._dispatcher.abandon(batches, "the controller could not be reached")
+            if scene:
+                _call(self.hooks.show, scene)
+            patience_s = IDLE_S if self._camera.fault else self._trigger.patience_s
+            if self._linked:
+                for event in controller.poll(patience_s):
+                    self._hear(event)
+            else:
+                self._sleep(patience_s)
+        except LineFaultError as error:
+            self._unlink(str(error))
+        _call(self.hooks.turn)
+
+    def _hear(self, event: Event) -> None:
+        match event:
+            case Moved():
+                self._trigger.hear(event)
+                if self._controller.permitted:
+                    self._watch.moved(event)
+            case Triggered():
+                self._trigger.hear(event)
+                self._watch.detected()
+            case Settled():
+                self._ledger.settle(event)
+            case Halted(reason):
+                self.permit.fault(reason, self._now())
+            case Pressed() if not self._hindrance():
+                self._reset()
+
+    def _admit(self, batches: list[Batch]) -> list[Batch]:
+        """A file's parts past the limit are left unplayed."""
+        room, admitted = self._limit - self._ledger.detected, []
+        for batch in batches:
+            if not self._camera.live and len(batch.found) > room and self.station.line.trigger != "sensor":
+                batch = replace(batch, found=batch.found[: max(0, int(room))])
+            room -= len(batch.found)
+            self.tally.empty += batch.empty
+            if batch.found:
+                self._watch.detected()
+            if batch.unseen and self.station.line.failsafe_outlet:
+                self.permit.fault("some of the belt went by unseen; check the camera's link, and the load", self._now())
+                self._controller.halt()
+            admitted.append(batch)
+        return admitted
+
+    def _close(self, entry: Entry) -> None:
+        self.tally.add(entry)
+        model = self.jobs.current.model
+        if self._controller.permitted and (model is None or model.classes):  # a blank model knows nothing yet
+            self._watch.judged(entry.decision)
+        _call(self.hooks.record, entry)
+
+    def _supervise(self) -> None:
+        """Mend what has failed, raise and clear the alarms, and give or drop the run permit."""
+        camera, controller, now_ns = self._camera, self._controller, self._now()
+        if controller.ready and "controller" in self.alarms.active:
+            self.alarms.set("controller", None)
+            self._controller_retry.succeeded()
+        blind = None if camera.fault else self._trigger.blind or self._watch.trouble
+        self.alarms.set("camera", camera.fault)
+        self.alarms.set("blind", blind)
+        # Where no belt stops, a blind station sorts on: only a part that it can see would end the alarm.
+        if cause := camera.fault or (blind if self.station.controller.latches else None):
+            self.permit.fault(cause, now_ns)
+        wanted = self.permit.given(now_ns) and not self._halting
+        if controller.permitted and not wanted:
+            controller.halt()
+        elif controller.ready and wanted and not controller.permitted:
+            controller.start()
+        if self._accepting:
+            self.state = "running" if controller.permitted and wanted else "paused" if self.permit.paused else "stopped"
+        # Opening takes a while, so it waits until the controller has been told.
+        if not camera.fault:
+            self._camera_retry.succeeded()
+        elif not controller.permitted and self._camera_retry.due(now_ns):
+            camera.reopen()
+        if not self._linked and self._controller_retry.due(now_ns):
+            try:
+                controller.open()
+                self._linked = True
+            except SortlineError as error:
+                self.alarms.set("controller", str(error))
+
+    def _unlink(self, cause: str) -> None:
+        self._controller.close()
+        self._linked = False
+        self.alarms.set("controller", cause)
+        self.permit.fault(cause, self._now())
+        self._dispatcher.abandon(self._admit(self._trigger.flush(cause)), cause)
+
+    def _hindrance(self) -> str | None:
+        unheard = None if self._controller.ready else "the controller does not answer"
+        return self._camera.fault or unheard or self._trigger.blind
+
+    def _reset(self) -> None:
+        self._watch.reset()
+        self.permit.reset()
+
+    def _wind_down(self) -> None:
+        self.state, self._accepting = "stopping", False
+        _call(self.hooks.stopping)
+        since_ns, line = self._now(), self.station.line
+        travel_ns = 1e9 * max((gate.distance_mm for gate in self.station.gate), default=0) / line.nominal_mm_s
+
+        def settled() -> bool:
+            oldest_ns = self._ledger.oldest_ns
+            return self._trigger.reached_ns >= since_ns and (oldest_ns is None or oldest_ns > since_ns)
+
+        self._step_until(lambda: settled() or not self._controller.permitted, 2 * travel_ns + 2 * _GRACE_NS)
+        self._halting = True
+        self._step_until(lambda: not self._controller.permitted and self._ledger.oldest_ns is None, _GRACE_NS)
+
+    def _step_until(self, done: Callable[[], bool], timeout_ns: float) -> None:
+        give_up_ns = self._now() + timeout_ns
+        while not done() and self._now() < give_up_ns:
+            self.step()
+
+
+def _call(hooks: Sequence[Callable[..., None]], *given: object) -> None:
+    for hook in hooks:
+        hook(*given)

@@ -1,43 +1,44 @@
-"""Which frame shows which part, when the controller triggers the camera over a wire."""
+"""Which frame shows which trigger, when the controller triggers the camera over a wire."""
 
-from edge.controller import Announced
-from edge.outcome import Decision
+from collections import deque
+from typing import Generic, TypeVar
 
-_SLACK_NS = 3_000_000  # a part's time on the host's clock is late by the serial line's shortest delay
+from edge.controller import Triggered
+
+Seen = TypeVar("Seen")
+_SLACK_NS = 3_000_000  # a trigger's time on the host's clock is late by the serial line's shortest delay
 
 
-class Pairing:
+class Pairing(Generic[Seen]):
     """Pairs by time, never by order, so a missed trigger or a stray frame cannot shift the parts after it.
 
-    A frame goes to a part only if no other part could have triggered it.
+    A frame goes to a trigger only if no other could have caused it.
     """
 
-    def __init__(self, max_delay_ns: int, lost: Decision) -> None:
-        self._max_delay_ns, self._lost = max_delay_ns, lost
-        self._parts: list[Announced] = []
-        self._frames: list[tuple[int, int, Decision]] = []
+    def __init__(self, min_delay_ns: int, max_delay_ns: int) -> None:
+        self._min_delay_ns, self._max_delay_ns = min_delay_ns, max_delay_ns
+        self.waiting: deque[Triggered] = deque()
+        self._frames: deque[tuple[int, int, Seen]] = deque()
 
-    def announce(self, part: Announced) -> None:
-        self._parts.append(part)
-
-    def add(self, decision: Decision, after_ns: int, before_ns: int) -> None:
+    def add(self, seen: Seen, after_ns: int, before_ns: int) -> None:
         """A frame that reached the host at some time between these two."""
-        self._frames.append((after_ns, before_ns, decision))
+        self._frames.append((after_ns - self._max_delay_ns, before_ns - self._min_delay_ns + _SLACK_NS, seen))
 
-    def take(self, drained_at_ns: int) -> list[tuple[int, Decision]]:
-        """The parts that can be answered, given that every frame up to this time has been added."""
-        answers, unclaimed = [], []
-        for frame in self._frames:
-            after_ns, before_ns, decision = frame
-            parts = [
-                part for part in self._parts if after_ns - self._max_delay_ns <= part.at_ns <= before_ns + _SLACK_NS
-            ]
-            if len(parts) == 1:
-                self._parts.remove(parts[0])
-                answers.append((parts[0].part, decision))
-            elif not parts and drained_at_ns - before_ns <= self._max_delay_ns:
-                unclaimed.append(frame)  # its announcement may still be on the way
-        self._frames = unclaimed
-        while self._parts and drained_at_ns - self._parts[0].at_ns > self._max_delay_ns:
-            answers.append((self._parts.pop(0).part, self._lost))
+    def take(self, heard_ns: int, drained_ns: int) -> list[tuple[Triggered, Seen | None]]:
+        """The triggers that can be answered, in order, given every trigger and every frame up to these two times."""
+        answers: list[tuple[Triggered, Seen | None]] = []
+        while self._frames and self._frames[0][1] <= heard_ns:
+            earliest_ns, latest_ns, seen = self._frames.popleft()
+            causes = [each for each in self.waiting if each.timely and earliest_ns <= each.at_ns <= latest_ns]
+            if len(causes) == 1:
+                while (trigger := self.waiting.popleft()) is not causes[0]:
+                    answers.append((trigger, None))
+                answers.append((trigger, seen))
+        hopeless_ns = min(drained_ns - self._max_delay_ns, self._frames[0][0] if self._frames else drained_ns)
+        while self.waiting and (self.waiting[0].at_ns < hopeless_ns or not self.waiting[0].timely):
+            answers.append((self.waiting.popleft(), None))
         return answers
+
+    def forget(self) -> None:
+        self.waiting.clear()
+        self._frames.clear()

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edge.outcome import Decision, Doubt, Outcome, Part
-from edge.station import Rule
+from edge.station.rules import Rule
 
-_OUTCOMES: dict[Doubt, Outcome] = {"no part found": "lost", "not a number": "error"}
+_OUTCOMES: dict[Doubt, Outcome] = {"no part found": "lost", "too few views": "lost", "not a number": "error"}
 
 
 @dataclass(frozen=True)

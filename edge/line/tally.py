@@ -10,6 +10,7 @@ from edge.outcome import Outcome
 class Tally:
     def __init__(self) -> None:
         self.parts = 0
+        self.empty = 0  # carriers, which are no parts
         self.outcomes = Counter(dict.fromkeys(get_args(Outcome), 0))
         self.outlets: Counter[int] = Counter()
         self._latencies_ms: Counter[float] = Counter()
@@ -34,6 +35,7 @@ class Tally:
     def summary(self) -> dict[str, Any]:
         return {
             "parts": self.parts,
+            "empty_carriers": self.empty,
             "outcomes": dict(self.outcomes),
             "outlets": {str(outlet): count for outlet, count in sorted(dict(self.outlets).items())},
             "latency_ms": {"p50": self.latency_ms(0.5), "p99": self.latency_ms(0.99)},

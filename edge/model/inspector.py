@@ -69,13 +69,14 @@ class Inspector:
             raise SortlineError(f"this model was trained on {kind}; give it {fix}")
         if right is None:
             regions = settings.regions(frame)
-            return self._judge(frame, regions[:most]), len(regions)
+            return self.judge(frame, regions[:most]), len(regions)
         pairs, lone = self._pairs.find(frame, _as_frame(right))
         parts = [self._judge_pair(*pair) for pair in pairs[:most]]
         parts += [Part(None, 0.0, region.box, "seen by one camera only") for region in lone]
         return parts, len(pairs) + len(lone) if pairs else min(len(lone), 1)
 
-    def _judge(self, frame: Frame, regions: Sequence[Region]) -> list[Part]:
+    def judge(self, frame: Frame, regions: Sequence[Region]) -> list[Part]:
+        """A verdict for each of these regions."""
         if not regions:
             return []
         with self._lock:
@@ -107,8 +108,8 @@ class Inspector:
 
     def _part(self, region: Region, best: int, confidence: float, strangeness: float) -> Part:
         if math.isnan(confidence) or math.isnan(strangeness):
-            return Part(None, 0.0, region.box, "not a number")
-        part = Part(self.classes[best], confidence, region.box)
+            return Part(None, 0.0, region.box, "not a number", region=region)
+        part = Part(self.classes[best], confidence, region.box, strangeness=strangeness, region=region)
         if strangeness > 1:
             return _doubted(part, "unlike anything taught")
         return _doubted(part, "cut by the frame's edge") if region.at_edge and self.manifest.needs_whole_parts else part
@@ -117,7 +118,7 @@ class Inspector:
 def find_only(frame: Frame) -> Part:
     """What a station without a model makes of a frame."""
     regions = locate(frame, Locating())
-    return _only([Part(None, 0.0, region.box) for region in regions], len(regions))
+    return _only([Part(None, 0.0, region.box, region=region) for region in regions], len(regions))
 
 
 def sample(width: int, height: int) -> Frame:

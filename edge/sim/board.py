@@ -1,136 +1,239 @@
-"""The controller's end of the native protocol: bytes, the photo-eye and the time go in; bytes and pulses come out."""
+"""The controller's end of the native protocol: bytes, inputs and the time go in; bytes and outputs come out."""
 
+import heapq
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from edge.clock import unwrap
 from edge.controller import wire
-from edge.controller.channel import HEARTBEAT_NS, Channel, clock_us
+from edge.controller.channel import Channel
 
-CAPACITY = 4096  # parts between the photo-eye and the gates, and messages not yet acknowledged
-_SETUP_SILENCE_NS = 5_000_000_000
+_STATUS_NS, _IDLE_NS = 20_000_000, 100_000_000
+_SPEED_NS = 20_000_000  # the encoder's speed is taken over this long
+_STILL_NS = 250_000_000
+_BACKLASH = 2  # counts
 
 
 @dataclass(frozen=True)
 class Pulse:
-    part: int | None  # None when the belt is being cleared
-    outlet: int
+    part: int  # its number's low 16 bits
+    output: int
     at_ns: int
-    length_ns: int
 
 
 @dataclass
-class _Passing:
-    detected_at_ns: int
-    announced: bool
-    outlet: int | None = None
-    late: bool = False
+class _Gate:
+    setting: wire.Gate
+    shots: list[tuple[int, int, int]] = field(default_factory=list)  # a heap of where, how long, and the number
+    until: int | None = None  # the end of the pulse, as a place on the belt
+    test_until_ns: int = 0
+    coasting: bool = False
+    on_since_ns: int | None = None
 
 
 class Board:
-    def __init__(self, fire: Callable[[Pulse], None], outputs: int = 255) -> None:
-        self._fire, self._outputs = fire, outputs
+    """Its inputs are `count`, `inputs` and `detect`; its outputs are `permit` and `on`."""
+
+    def __init__(self, fire: Callable[[Pulse], None] = lambda _: None, outputs: int = 255, shots: int = 4096) -> None:
+        self.count, self.inputs = 0, wire.RUNNING
+        self.permit = False
+        self.on: set[int] = set()
+        self.triggers = self.vouched = 0
+        self._fire, self._outputs, self._capacity = fire, outputs, shots
         self._decoder = wire.Decoder()
+        self._channel: Channel | None = None
+        self._fresh = True
         self._replies = b""
-        self._next_part = self._idle_at_ns = 0
-        self._go_safe(wire.BOOTED)
+        self._start = wire.Start(0, 0, 0, 0, 0)
+        self._gates: dict[int, _Gate] = {}
+        self._now_ns = self._idle_at_ns = self._told = self._furthest = self._moved_at_ns = 0
+        self._armed_at: int | None = None  # parts that were seen before here are not fired for
+        self._clear_to = 0
+        self._track: deque[tuple[int, int]] = deque()
 
     @property
-    def running(self) -> bool:
-        """Whether parts are being announced."""
-        return self._start is not None and self._passed is None
+    def position(self) -> int:
+        return self.count if self._start.encoder else self._now_ns // 1000
 
     @property
-    def undecided(self) -> int:
-        return sum(passing.outlet is None for passing in self._parts.values())
+    def busy(self) -> bool:
+        return any(gate.shots for gate in self._gates.values())
 
-    def detect(self, now_ns: int) -> None:
-        """A part breaks the photo-eye."""
-        if not self._channel or not self._start:
-            return
-        if len(self._parts) + len(self._channel.waiting) >= CAPACITY:
-            self._go_safe(wire.OVERRUN)
-            return
-        if self._passed is None:
-            self._parts[self._next_part] = _Passing(now_ns, announced=True)
-            self._channel.send(wire.Detected(self._next_part, clock_us(now_ns)))
-        else:
-            self._parts[self._next_part] = _Passing(now_ns, announced=False, outlet=self._start.failsafe_outlet)
-            self._passed += 1
-        self._next_part = (self._next_part + 1) % 2**32
+    def detect(self, now_ns: int) -> bool:
+        """A part breaks the photo-eye. False for one that a reversing belt has brought back."""
+        self.advance(now_ns)
+        if self._start.encoder and self.count < self._furthest - _BACKLASH:
+            return False
+        self.triggers += 1
+        if self._channel and len(self._channel.waiting) < self._capacity:
+            self._told = self.triggers
+            self._channel.send(wire.Triggered(self.triggers % 2**16, now_ns // 1000 % 2**32, self.count % 2**32))
+        elif self.permit:
+            self._halt(wire.OVERRUN)
+        return True
 
     def receive(self, data: bytes, now_ns: int) -> None:
-        self._advance(now_ns)
+        self.advance(now_ns)
         for packet in self._decoder.feed(data):
             if isinstance(packet.message, wire.Hello):
-                self._greet(packet.message, now_ns)
+                self._greet(packet.message)
             elif isinstance(packet.message, wire.SESSIONLESS):
                 continue
             elif self._channel and self._channel.accept(packet, now_ns):
-                self._act(packet.message, now_ns)
+                self._act(packet.message)
 
     def transmit(self, now_ns: int) -> bytes:
-        """Fire the gates that are due, and return the bytes that are."""
-        self._advance(now_ns)
+        self.advance(now_ns)
         replies, self._replies = self._replies, b""
         if self._channel:
+            if self._told != self.triggers and len(self._channel.waiting) < self._capacity:
+                self._tell_count()
             return replies + self._channel.transmit(now_ns)
         if now_ns < self._idle_at_ns:
             return replies
-        self._idle_at_ns = now_ns + HEARTBEAT_NS
-        return replies + wire.encode(wire.Packet(wire.Idle(self._reason)), 0)
+        self._idle_at_ns = now_ns + _IDLE_NS
+        return replies + wire.encode(wire.Packet(wire.Idle()), 0)
 
-    def _go_safe(self, reason: int) -> None:
-        self._reason, self._idle_at_ns = reason, 0
-        self._channel: Channel | None = None
-        self._start: wire.Start | None = None
-        self._gates: dict[int, wire.Gate] = {}
-        self._parts: dict[int, _Passing] = {}
-        self._passed: int | None = None  # parts detected since Stop
-        self._silence_ns = _SETUP_SILENCE_NS
+    def advance(self, now_ns: int) -> None:
+        """Read the inputs, and set the outputs."""
+        if now_ns != self._now_ns:
+            self._now_ns = now_ns
+            self._measure()
+        if self.permit:
+            self._supervise()
+        for gate in self._gates.values():
+            if gate.shots or gate.until is not None or gate.setting.sweeps or gate.test_until_ns:
+                self._drive(gate)
 
-    def _greet(self, hello: wire.Hello, now_ns: int) -> None:
-        if not self._channel or self._channel.session != hello.session:
-            self._go_safe(wire.BOOTED)
-            if hello.version == wire.VERSION:
-                self._channel = Channel(hello.session, now_ns)
-                self._decoder.session = hello.session
-        self._replies += wire.encode(wire.Packet(wire.Welcome(wire.VERSION, hello.session, self._outputs)), 0)
+    def _measure(self) -> None:
+        if self.count > self._furthest or not self._track:
+            self._furthest, self._moved_at_ns = self.count, self._now_ns
+        self._track.append((self._now_ns, self.count))
+        while len(self._track) > 2 and self._now_ns - self._track[1][0] >= _SPEED_NS:
+            self._track.popleft()
 
-    def _act(self, message: wire.Message, now_ns: int) -> None:
+    def _supervise(self) -> None:
+        assert self._channel
+        known = self._start.encoder or self.inputs & wire.RUNNING  # whether the belt's position can be told
+        if self._now_ns - self._channel.heard_at_ns > self._start.silence_ms * 1_000_000:
+            self._halt(wire.HOST_SILENT)
+        elif self.inputs & wire.INTERLOCK:
+            self._halt(wire.INTERLOCKED)
+        elif known and self._armed_at is None:
+            self._armed_at = self._clear_to = self.vouched = self.position
+        elif not known and self._armed_at is not None:
+            self._disarm()
+            if any(gate.setting.sweeps for gate in self._gates.values()):
+                self._halt(wire.BELT_STOPPED)
+
+    def _front(self, gate: wire.Gate) -> int:
+        """The place on the belt that will be at the gate by the time it can act."""
+        lead = gate.delay_us
+        if self._start.encoder:
+            since_ns, count = self._track[0]
+            lead = max(0, round((self.count - count) * 1000 * gate.delay_us / max(1, self._now_ns - since_ns)))
+        return self.position + lead - gate.distance
+
+    def _sweeping(self, gate: _Gate, front: int) -> bool:
+        """A reject gate stays open for any belt that the host has not vouched for."""
+        if not self.permit:
+            return gate.coasting
+        return bool(gate.setting.sweeps) and (self._armed_at is None or not self._clear_to <= front < self.vouched)
+
+    def _drive(self, gate: _Gate) -> None:
+        setting, now_ns = gate.setting, self._now_ns
+        front = self._front(setting)
+        sweeping = self._sweeping(gate, front)
+        if gate.until is not None and front >= gate.until:
+            gate.until = None
+        while gate.shots and gate.shots[0][0] <= front:
+            at, length, number = heapq.heappop(gate.shots)
+            if length:
+                gate.until = max(at + length, gate.until or at, front + 1)
+                self._fire(Pulse(number, setting.output, now_ns))
+            self._send(wire.Done(number, wire.FIRED if sweeping or gate.until is not None else wire.PASSED))
+        moving = not self._start.encoder or (
+            now_ns - self._moved_at_ns < _STILL_NS and self.count >= self._furthest - _BACKLASH
+        )
+        if now_ns >= gate.test_until_ns:
+            gate.test_until_ns = 0
+        if not (gate.test_until_ns or (moving and (sweeping or gate.until is not None))):
+            self._switch_off(gate)
+        elif gate.on_since_ns is None:
+            gate.on_since_ns = now_ns
+            self.on.add(setting.output)
+        elif now_ns - gate.on_since_ns > setting.max_on_ms * 1_000_000:
+            if self.permit:
+                self._halt(wire.ON_TOO_LONG)
+            gate.coasting, gate.test_until_ns = False, 0
+            self._switch_off(gate)
+
+    def _switch_off(self, gate: _Gate) -> None:
+        gate.on_since_ns = None
+        self.on.discard(gate.setting.output)
+
+    def _disarm(self) -> None:
+        self._armed_at = None
+        for gate in self._gates.values():
+            for _, _, number in gate.shots:
+                self._send(wire.Done(number, wire.VOID))
+            gate.shots, gate.until = [], None
+            if not gate.setting.sweeps:
+                self._switch_off(gate)
+
+    def _halt(self, reason: int) -> None:
+        if self.permit:
+            for gate in self._gates.values():
+                gate.coasting = bool(gate.setting.sweeps)
+        self.permit = False
+        self._disarm()
+        self._send(wire.Halted(reason))
+
+    def _send(self, message: wire.Message) -> None:
+        assert self._channel
+        self._channel.send(message)
+
+    def _tell_count(self) -> None:
+        self._told = self.triggers
+        self._send(wire.Counted(self.triggers % 2**16))
+
+    def _status(self) -> wire.Status:
+        return wire.Status(self._now_ns // 1000 % 2**32, self.count % 2**32, self.triggers % 2**16, self.inputs)
+
+    def _greet(self, hello: wire.Hello) -> None:
+        if hello.version == wire.VERSION and not (self._channel and self._channel.session == hello.session):
+            if self._channel:
+                self._halt(wire.ASKED)
+                self._fresh = False
+            self._channel = Channel(hello.session, self._now_ns, self._status, _STATUS_NS, prompt=False)
+            self._decoder.session = hello.session
+            self._tell_count()
+        welcome = wire.Welcome(wire.VERSION, hello.session, self._outputs, self._capacity, self._fresh)
+        self._replies += wire.encode(wire.Packet(welcome), 0)
+
+    def _act(self, message: wire.Message) -> None:
         match message:
-            case wire.Gate():
-                self._gates[message.outlet] = message
-            case wire.Start():
-                self._start, self._next_part = message, message.first_part
-                self._silence_ns = message.silence_ms * 1_000_000
-                # Whatever already lies between the photo-eye and the gate has not been inspected.
-                if gate := self._gates.get(message.failsafe_outlet):
-                    self._fire(Pulse(None, gate.outlet, now_ns, 1000 * (gate.after_us + gate.pulse_us)))
-            case wire.Verdict(part, outlet) if part in self._parts and self._parts[part].outlet is None:
-                self._parts[part].outlet = outlet
-            case wire.Stop():
-                self._passed = 0
+            case wire.Gate(output) if output < self._outputs:
+                self._gates.setdefault(output, _Gate(message)).setting = message
+            case wire.Start() if not self.permit:
+                self._start, self.permit = message, True
+                self._supervise()
+            case wire.Halt():
+                self._halt(wire.ASKED)
+            case wire.Shot():
+                self._take(message)
+            case wire.Vouch(position):
+                self.vouched = max(self.vouched, unwrap(position, self.position))
+            case wire.Fire(output, on_ms) if not self.permit and output in self._gates:
+                self._gates[output].test_until_ns = self._now_ns + on_ms * 1_000_000
 
-    def _advance(self, now_ns: int) -> None:
-        channel, start = self._channel, self._start
-        if channel and now_ns - channel.heard_at_ns > self._silence_ns:
-            self._go_safe(wire.HOST_SILENT)
-            return
-        if not channel or not start:
-            return
-        for part, passing in list(self._parts.items()):
-            age_us = (now_ns - passing.detected_at_ns) // 1000
-            if passing.outlet is None and age_us >= start.deadline_us:
-                passing.outlet, passing.late = start.failsafe_outlet, True
-            if passing.outlet is None:
-                continue
-            if gate := self._gates.get(passing.outlet):
-                if age_us < gate.after_us:
-                    continue
-                self._fire(Pulse(part, gate.outlet, now_ns, 1000 * gate.pulse_us))
-            del self._parts[part]
-            if passing.announced:
-                channel.send(wire.Done(part, gate.outlet if gate else 0, passing.late))
-        if self._passed is not None and not any(passing.announced for passing in self._parts.values()):
-            channel.send(wire.Stopped(self._passed))
-            self._start, self._parts = None, {}
+    def _take(self, shot: wire.Shot) -> None:
+        at, gate = unwrap(shot.at, self.position), self._gates.get(shot.output)
+        if not gate or self._armed_at is None or at < self._armed_at:
+            self._send(wire.Done(shot.number, wire.VOID))
+        elif self._front(gate.setting) - at > self._start.slack:
+            self._clear_to = self.position  # it may be short of the reject gate, and must not get past that
+            self._send(wire.Done(shot.number, wire.LATE))
+        else:
+            heapq.heappush(gate.shots, (at, shot.length, shot.number))

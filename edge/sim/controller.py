@@ -12,15 +12,22 @@ from contextlib import suppress
 from edge.sim.board import Board, Pulse
 
 _TICK_S = 0.01
+_BUSY_TICK_S = 0.002
+_RUN_UP_NS = 100_000_000  # a pulse that is centred on the first part begins before its trigger
 
 
 class SimulatedController:
-    """Parts reach its photo-eye at a steady rate or, without one, as soon as the last has its verdict."""
+    """It gives so many triggers, at a steady rate or, without one, each as soon as the last has been answered."""
 
     def __init__(
-        self, parts: int | None = None, per_second: float | None = None, fire: Callable[[Pulse], None] = lambda _: None
+        self,
+        parts: int | None = None,
+        per_second: float | None = None,
+        fire: Callable[[Pulse], None] = lambda _: None,
+        counts_per_s: float = 0,
     ) -> None:
-        self._board = Board(fire)
+        self.board = Board(fire)
+        self._counts_per_s = counts_per_s
         self._left = math.inf if parts is None else parts
         self._pitch_ns = int(1e9 / per_second) if per_second else 0
         self._master, self._slave = os.openpty()
@@ -31,6 +38,9 @@ class SimulatedController:
         self._thread = threading.Thread(target=self._serve, name="simulated controller", daemon=True)
         self._thread.start()
 
+    def run_empty(self) -> None:
+        self._left = 0
+
     def close(self) -> None:
         self._closing = True
         self._thread.join()
@@ -38,17 +48,18 @@ class SimulatedController:
         os.close(self._slave)
 
     def _serve(self) -> None:
-        board, due_ns, wait_s = self._board, None, 0.0
+        board, due_ns, wait_s, last = self.board, None, 0.0, None
         while not self._closing:
             data = os.read(self._master, 65536) if select.select([self._master], [], [], wait_s)[0] else b""
-            now_ns, wait_s = time.monotonic_ns(), _TICK_S
+            now_ns, wait_s = time.monotonic_ns(), _BUSY_TICK_S if board.busy else _TICK_S
+            board.count = int(now_ns * self._counts_per_s / 1e9)
             board.receive(data, now_ns)
-            if board.running and self._left:
-                due_ns = due_ns or now_ns
-                if now_ns >= due_ns and (self._pitch_ns or not board.undecided):
+            if board.permit and self._left > 0:
+                due_ns = due_ns or now_ns + _RUN_UP_NS
+                if now_ns >= due_ns and (self._pitch_ns or last is None or board.vouched >= last):
                     board.detect(now_ns)
-                    self._left -= 1
-                    due_ns += self._pitch_ns
+                    self._left, last = self._left - 1, board.position
+                    due_ns = max(due_ns + self._pitch_ns, now_ns + self._pitch_ns // 2)
                 if self._pitch_ns:
                     wait_s = min(wait_s, max(0, due_ns - now_ns) / 1e9)
             if reply := board.transmit(now_ns):

@@ -1,8 +1,10 @@
 """The command line, a file a command. Each imports what it needs when it runs, so `--help` is quick."""
 
+import importlib
 import io
 import logging
 import os
+import pkgutil
 import sys
 from typing import Annotated, NoReturn, cast
 
@@ -10,22 +12,22 @@ import typer
 
 import sortline
 from edge.errors import LineFaultError, SortlineError
-from sortline.cli import calib, classify, demo, denoise, evaluate, export, fuse, log, run, train
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (
-    demo.demo,
-    train.train,
-    evaluate.evaluate,
-    classify.classify,
-    export.export,
-    run.run,
-    log.log,
-    denoise.denoise,
-    fuse.fuse,
-):
-    app.command("eval" if command is evaluate.evaluate else None)(command)
-app.add_typer(calib.calib)
+
+def _gather(package: str, group: typer.Typer) -> typer.Typer:
+    """A module that has commands lists them in `COMMANDS`."""
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
+        for command in getattr(importlib.import_module(module.name), "COMMANDS", ()):
+            group.command("eval" if command.__name__ == "evaluate" else None)(command)
+    return group
+
+
+app = _gather(__name__, typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False))
+app.add_typer(
+    _gather(
+        f"{__name__}.calib", typer.Typer(name="calib", help="Calibrate cameras and the belt.", rich_markup_mode=None)
+    )
+)
 
 
 @app.callback(invoke_without_command=True)

@@ -68,3 +68,6 @@ def _pairs(given: list[Path]) -> Iterator[tuple[Path | None, ...]]:
             yield from match_files(first, second) if first.is_dir() else [(first, second)]
         else:
             raise SortlineError(f"this model was trained on pairs, but {first} has no right view after it")
+
+
+COMMANDS = [classify]

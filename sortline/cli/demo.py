@@ -34,3 +34,6 @@ def demo(
             "rule": [{"label": label, "outlet": outlet} for outlet, label in enumerate(labels, 1)],
         }
         run_station(Station.model_validate(station), backend, parts, as_json, StereoBelt(1) if stereo else Belt(1))
+
+
+COMMANDS = [demo]

@@ -33,3 +33,6 @@ def denoise(
     clean, sigma = denoise_and_measure(image, method, sigma, options, backend)
     write_image(target, clean)
     report({"sigma": sigma, "method": method}, f"Removed noise of sigma {sigma:.3g}. Wrote {target}.", as_json)
+
+
+COMMANDS = [denoise]

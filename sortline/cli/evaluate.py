@@ -13,3 +13,6 @@ def evaluate(
     dataset = read_dataset(data, "test")
     score = evaluate.evaluate(load(model, backend, rig), dataset, bits, Progress())
     report(score, f"On {dataset.folder}: {describe_score(score)}", as_json)
+
+
+COMMANDS = [evaluate]

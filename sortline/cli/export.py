@@ -29,3 +29,6 @@ def export(
         f"Not fp16: {built.refusal}.\n{text}" if built.refusal else text,
         as_json,
     )
+
+
+COMMANDS = [export]

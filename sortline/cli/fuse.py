@@ -36,3 +36,6 @@ def fuse(
     matched = float(fused.trusted.mean())
     text = f"Matched {matched:.0%} of the left view, with weights from {fused.weight_min} to {fused.weight_max}."
     report({"weight_min": fused.weight_min, "weight_max": fused.weight_max, "matched": matched}, text, as_json)
+
+
+COMMANDS = [fuse]

@@ -36,3 +36,6 @@ def log(
 def _as_text(value: object) -> object:
     """A spreadsheet would run a class or a file named `=1+1`."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+COMMANDS = [log]

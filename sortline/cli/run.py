@@ -14,6 +14,11 @@ def run(
     """Run the line, until a signal or the end of a file source."""
     from edge.station import read_station
     from sortline.running import run_station
+    from sortline.systemd import service
 
     settings = read_station(station)
-    run_station(settings, backend or settings.backend, parts, as_json)
+    with service() as notify:
+        run_station(settings, backend or settings.backend, parts, as_json, attachments=[notify])
+
+
+COMMANDS = [run]

@@ -144,3 +144,6 @@ def _given(recipe: str, pairs: list[str], **named: object) -> dict[str, object]:
     if recipe == "auto" and (extra := given.keys() - {"backbone", "weights"}):
         raise SortlineError(f"auto chooses the options itself; leave out {min(extra)}, or name a recipe")
     return given
+
+
+COMMANDS = [train]

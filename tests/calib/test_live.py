@@ -4,7 +4,7 @@ import pytest
 
 from calib.live import capture, snapshot
 from edge.errors import SortlineError
-from edge.station import CameraSettings
+from edge.station.camera import CameraSettings
 from tests.calib.rendering import CHESSBOARD, SIZE
 
 SERIALS = {"left": "pylon:0815-0000", "right": "pylon:0815-0001"}

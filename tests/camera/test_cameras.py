@@ -12,7 +12,7 @@ from edge.camera.pylon import blocks_between
 from edge.camera.sources import open_camera
 from edge.camera.v4l2 import V4l2Camera
 from edge.errors import LineFaultError, SortlineError
-from edge.station import CameraSettings
+from edge.station.camera import CameraSettings
 from edge.vision.prepare import Preparer, Preprocessing, Windows
 from tests.support.pictures import egg
 

@@ -12,7 +12,7 @@ from edge.camera.pairing import FramePairing
 from edge.camera.pylon import blocks_between
 from edge.camera.sources import open_cameras
 from edge.errors import SortlineError
-from edge.station import CameraSettings
+from edge.station.camera import CameraSettings
 
 MS = 1_000_000
 

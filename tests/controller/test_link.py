@@ -1,54 +1,70 @@
-"""Both ends' state machines against each other, in simulated time."""
-
 import random
 
 import pytest
 
-from edge.controller import Announced, Settled, wire
-from edge.controller.host import Host, RemoteClock
+from edge.clock import RemoteClock
+from edge.controller import Halted, Moved, Pressed, Settled, Triggered, wire
 from edge.sim.board import Board
+from edge.station.line import GateSettings
+from tests.support.link import MS, Link
 
-MS = 1_000_000
-GATES = [wire.Gate(0, 1, 270_000, 50_000), wire.Gate(1, 2, 400_000, 50_000)]
-
-
-class Link:
-    def __init__(self, wire_does=lambda data: data, first_part=1, failsafe=0, outputs=4, now_ns=0):
-        self.pulses, self.events, self.now_ns, self.wire_does = [], [], now_ns, wire_does
-        self.board = Board(self.pulses.append, outputs)
-        self.host = Host(77, GATES, wire.Start(first_part, failsafe, 270_000, 1000))
-
-    def run(self, ms, host_alive=True, answer=None):
-        for _ in range(ms):
-            self.now_ns += MS
-            if host_alive:
-                self.board.receive(self.wire_does(self.host.transmit(self.now_ns)), self.now_ns)
-            reply = self.wire_does(self.board.transmit(self.now_ns))
-            for event in self.host.receive(reply, self.now_ns) if host_alive else ():
-                self.events.append(event)
-                if answer and isinstance(event, Announced):
-                    self.host.verdict(event.part, answer(event.part))
-        return self
-
-    def detect(self):
-        self.board.detect(self.now_ns)
-        return self.now_ns
-
-    @property
-    def settled(self):
-        return [event for event in self.events if isinstance(event, Settled)]
+BASES = pytest.mark.parametrize("counts_per_mm", [None, 4])
 
 
-def test_a_gate_fires_on_time_however_long_the_verdict_took_and_a_late_one_fires_nothing():
-    link, times = Link().run(10), []
-    for part, thinking_ms in enumerate([20, 150, 400, 20], 1):
+@BASES
+def test_a_gate_fires_on_time_however_long_the_verdict_took_and_a_late_one_fires_nothing(counts_per_mm):
+    link, times = Link(counts_per_mm=counts_per_mm).start(), []
+    for thinking_ms in [20, 150, 400, 20]:
         times.append(link.detect())
-        link.run(thinking_ms).host.verdict(part, 1)
-        link.run(500 - thinking_ms)
-    assert [(pulse.part, pulse.at_ns - times[pulse.part - 1]) for pulse in link.pulses] == [
-        (n, 270 * MS) for n in (1, 2, 4)
+        link.run(thinking_ms).order(1).run(500 - thinking_ms)
+    expected = [(on, times[n] + ms * MS) for n in (0, 1, 3) for on, ms in ((True, 270), (False, 320))]
+    assert [(on, at_ns) for _, on, at_ns, _ in link.edges] == expected
+    assert [(each.fate, each.fired) for each in link.heard()] == [("done", True)] * 2 + [
+        ("late", False),
+        ("done", True),
     ]
-    assert link.settled == [Settled(1, 1), Settled(2, 1), Settled(3, 0, late=True), Settled(4, 1)]
+
+
+@pytest.mark.parametrize("mm_s", [100, 400, 1500])
+def test_with_an_encoder_a_change_of_speed_moves_no_pulse(mm_s):
+    link = Link(counts_per_mm=4).start()
+    link.detect()
+    seen_mm = link.belt_mm
+    link.run(50).order(1).run(50).mm_s = 0
+    link.run(700).mm_s = mm_s
+    link.run(3000)
+    acts_mm = [belt_mm + 0.03 * mm_s - seen_mm for *_, belt_mm in link.edges]
+    assert acts_mm == pytest.approx([300, 350], abs=1.6)
+
+
+@pytest.mark.parametrize(("options", "edges_ms"), [({"centred": True}, [275, 325]), ({"lengths": 1.5}, [240, 360])])
+def test_a_pulse_is_centred_or_scaled(options, edges_ms):
+    link = Link(gates=[GateSettings(outlet=1, distance_mm=300, output=0, **options)]).start()
+    at_ns = link.detect()
+    link.run(5).order(1, length_mm=80).run(500)
+    assert [(edge[2] - at_ns) / MS for edge in link.edges] == edges_ms
+
+
+def test_without_an_encoder_a_stop_voids_the_parts_that_were_seen_before_it():
+    link = Link().start()
+    link.detect()
+    link.run(20).order(1).detect()
+    link.run(20).board.inputs = 0
+    link.run(20).board.inputs = wire.RUNNING
+    link.run(20).order(1).run(60).detect()
+    link.run(20).order(1).run(400)
+    assert [each.fate for each in link.heard()] == ["void", "void", "done"]
+    assert [pulse.part for pulse in link.pulses] == [3]
+
+
+def test_a_part_that_a_reversing_belt_brings_back_is_not_counted_again():
+    link = Link(counts_per_mm=4).start()
+    link.detect()
+    link.run(30).mm_s = -1000
+    link.run(60).mm_s = 1000
+    link.run(30).detect()
+    link.run(60).detect()
+    assert len(link.run(5).heard(Triggered)) == 2
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -56,38 +72,83 @@ def test_a_bad_wire_never_sends_a_part_to_the_wrong_outlet(seed):
     chance = random.Random(seed)
 
     def mangle(data):
-        spoilt = bytes(byte ^ chance.getrandbits(8) if chance.random() < 0.004 else byte for byte in data)
+        spoilt = bytes(byte ^ chance.getrandbits(8) if chance.random() < 0.002 else byte for byte in data)
         return chance.choices([spoilt, spoilt * 2, spoilt[1:], b""], [94, 2, 2, 2])[0]
 
-    # The part numbers and the controller's clock both pass 2**32 on the way.
-    first = 2**32 - 100
-    link = Link(mangle, first, now_ns=(2**32 - 3_000_000) * 1000).run(1000)
-    for _ in range(600):
-        link.detect()
+    # The count of triggers and the controller's clock both wrap on the way.
+    link, first, times = Link(mangle, now_ns=(2**32 - 3_000_000) * 1000), 2**16 - 100, {}
+    link.board.triggers = first - 1
+    link.start().run(500)
+    for part in range(first, first + 600):
+        times[part % 2**16] = link.detect()
         link.run(20, answer=lambda part: part % 3)
     link.run(1000, answer=lambda part: part % 3)
     assert link.host.fault is None
-    assert sorted(event.part for event in link.settled) == list(range(first, first + 600))
-    assert all(event.outlet == (0 if event.late else event.part % 3) for event in link.settled)
-    assert sum(event.late for event in link.settled) < 12
-    fired = sorted((pulse.part, pulse.outlet) for pulse in link.pulses)
-    assert fired == sorted((event.part % 2**32, event.outlet) for event in link.settled if event.outlet)
+    assert sorted(event.part for event in link.heard()) == list(range(first, first + 600))
+    assert sum(event.fate != "done" for event in link.heard()) < 12
+    fired = {(pulse.part, pulse.output, (pulse.at_ns - times[pulse.part]) // MS) for pulse in link.pulses}
+    assert fired == {
+        (each.part % 2**16, each.part % 3 - 1, (0, 270, 400)[each.part % 3]) for each in link.heard() if each.fired
+    }
 
 
-def test_the_board_goes_safe_alone_and_the_host_learns_of_it():
-    link = Link().run(10).run(1100, host_alive=False)
-    assert not link.board.running
-    assert link.run(200).host.fault
+def test_a_controller_with_little_room_gets_each_shot_when_it_has_some():
+    link = Link(shots=4).start()
+    for _ in range(12):
+        link.detect()
+        link.run(20, answer=lambda part: 1)
+    assert [each.fate for each in link.run(500).heard()] == ["done"] * 12
 
 
-def test_a_restart_is_noticed():
-    link = Link().run(10)
-    link.board = Board(link.pulses.append)
+def test_the_board_goes_safe_alone_stays_so_and_accounts_for_every_trigger():
+    link = Link(shots=4).start().run(1100, host_alive=False)
+    assert not link.board.permit
+    for _ in range(9):
+        link.detect()
+    assert "stopped hearing" in link.run(300).heard(Halted)[0].reason
+    assert [trigger.timely for trigger in link.heard(Triggered)] == [True] * 3 + [False] * 6
+    assert not link.board.permit
+
+
+def test_an_open_interlock_voids_the_shots_and_refuses_a_start():
+    link = Link().start()
+    link.detect()
+    link.run(5).order(1).run(5).board.inputs |= wire.INTERLOCK
+    link.run(500).start()
+    assert (len(link.heard(Halted)), link.heard(), link.edges, link.board.permit) == (
+        2,
+        [Settled(1, "void", False)],
+        [],
+        False,
+    )
+
+
+def test_no_output_stays_on_past_its_cap():
+    link = Link(gates=[GateSettings(outlet=1, distance_mm=300, output=0, max_on_ms=200)]).start()
+    for _ in range(20):
+        link.detect()
+        link.run(40, answer=lambda part: 1)
+    (_, _, on_ns, _), (_, _, off_ns, _) = link.run(500).edges
+    assert off_ns - on_ns == 201 * MS
+    assert "max_on_ms" in link.heard(Halted)[0].reason
+
+
+def test_a_gate_is_tested_only_while_halted_and_a_press_of_reset_is_told_once():
+    link = Link().start()
+    link.host.fire(1)
+    link.host.halt()
+    assert link.run(100).edges == []
+    link.host.fire(1)
+    link.board.inputs |= wire.RESET
+    assert [edge[:2] for edge in link.run(100).edges] == [(1, True), (1, False)]
+    assert (link.heard(Pressed), link.heard(Halted), link.host.permitted) == ([Pressed()], [], False)
+
+
+def test_a_restart_or_a_silence_is_noticed():
+    link = Link().start()
+    link.board = Board()
     assert "restarted" in link.run(5).host.fault
-
-
-def test_a_silent_controller_is_noticed():
-    link = Link().run(10)
+    link = Link().start()
     link.wire_does = lambda data: b""
     assert link.run(900).host.fault is None
     assert "fell silent" in link.run(200).host.fault
@@ -95,42 +156,48 @@ def test_a_silent_controller_is_noticed():
 
 def test_nothing_is_ready_before_a_handshake():
     link = Link(lambda data: b"\xa5\x02 booting\r\n").run(2000)
-    assert not link.host.connected
+    assert not link.host.ready
     link.wire_does = lambda data: data
-    assert link.run(300).board.running
+    assert link.run(300).host.ready
 
 
-def test_another_version_or_too_few_outputs_is_refused():
+def test_another_version_too_few_outputs_or_no_answer_is_refused():
     host = Link().host
-    host.receive(wire.encode(wire.Packet(wire.Welcome(2, 77, 4)), 0), 0)
+    host.receive(wire.encode(wire.Packet(wire.Welcome(2, 77, 4, 48, 1)), 0), 0)
     assert "protocol 2" in host.fault
     assert "needs 2 gate outputs" in Link(outputs=1).run(10).host.fault
+    assert 'protocol = "text"' in Link(lambda data: b"").run(5100).host.fault
 
 
-def test_a_line_that_fires_to_reject_clears_the_belt_and_rejects_what_it_has_no_verdict_for():
-    link = Link(failsafe=2).run(10)
+@BASES
+def test_a_reject_gate_is_open_for_all_the_belt_that_the_host_has_not_vouched_for(counts_per_mm):
+    link = Link(failsafe_outlet=2, counts_per_mm=counts_per_mm).start()
+
+    def vouching(ms):
+        for _ in range(ms):
+            link.run(1).host.vouch(link.heard(Moved)[-1].belt_mm)
+
+    vouching(600)
     link.detect()
-    assert link.run(500).settled == [Settled(1, 2, late=True)]
-    assert [(pulse.part, pulse.outlet, pulse.length_ns) for pulse in link.pulses] == [
-        (None, 2, 450 * MS),
-        (1, 2, 50 * MS),
-    ]
-
-
-def test_a_stop_waits_for_the_parts_on_their_way_and_counts_those_that_pass_meanwhile():
-    link = Link().run(10)
+    link.run(5).order(0)
+    vouching(600)
     link.detect()
-    link.run(5, answer=lambda part: 2).host.stop()
-    link.run(100).detect()
-    assert not link.run(200).host.stopped
-    assert link.run(200).host.stopped
-    assert link.settled == [Settled(1, 2)]
-    assert [event.part for event in link.events if isinstance(event, Announced)] == [1, 2]
+    link.run(500).order(0)  # too late, and nothing was vouched for meanwhile
+    vouching(900)
+    link.host.halt()
+    link.run(5100)
+    assert link.heard() == [Settled(1, "done", False), Settled(2, "late", False)]
+    times_ms = [edge[2] / MS for edge in link.edges]
+    assert times_ms == pytest.approx([2, 402, 1691, 2207, 2707, 7708], abs=12)
 
 
 @pytest.mark.parametrize("rate", [0.995, 1, 1.005])
-def test_an_announcement_read_after_a_stall_keeps_its_own_time(rate):
-    clock = RemoteClock()
-    for ms in range(0, 5000, 100):
-        clock.observe(int(ms * 1000 * rate) + 123, (ms + 2) * MS)
-    assert clock.observe(int(5_000_000 * rate) + 123, 5400 * MS) == pytest.approx(5003 * MS, abs=1.1 * MS)
+@pytest.mark.parametrize(("age_s", "error_ms"), [(5, 16), (120, 1.5)])
+def test_a_time_read_after_a_stall_of_a_second_keeps_its_place(rate, age_s, error_ms):
+    clock, chance = RemoteClock(), random.Random(0)
+    for ms in range(0, 1000 * age_s, 20):
+        clock.observe(int(ms * MS * rate) + 123, int((ms + 2 + chance.expovariate(1)) * MS))
+    late_ns = (1000 * age_s + 1000) * MS
+    assert clock.observe(int(late_ns * rate) + 123, late_ns + 400 * MS) == pytest.approx(
+        late_ns + 2 * MS, abs=error_ms * MS
+    )

@@ -3,7 +3,6 @@ from contextlib import closing
 
 import pytest
 
-from edge.controller import native, wire
 from edge.controller.port import Port
 from edge.controller.text import check_template, render
 from edge.errors import LineFaultError, SortlineError
@@ -27,14 +26,6 @@ def test_a_hang_up_is_a_fault():
         for use in (lambda: port.read(0.1), lambda: port.write(b"1")):
             with pytest.raises(LineFaultError, match="cable"):
                 use()
-
-
-def test_a_controller_that_does_not_speak_the_protocol_is_named(monkeypatch):
-    monkeypatch.setattr(native, "HANDSHAKE_S", 0.2)
-    master, slave = os.openpty()
-    with closing(Port(os.ttyname(slave), 9600)) as port, pytest.raises(SortlineError, match='protocol = "text"'):
-        native.NativeController(port, [], wire.Start(1, 0, 1000, 1000))
-    os.close(master), os.close(slave)
 
 
 def test_a_label_is_only_sent_for_a_sorted_part():

@@ -12,11 +12,11 @@ SESSION = 0x12345678
 u8, u16, u32 = (st.integers(0, 2**bits - 1) for bits in (8, 16, 32))
 messages = st.one_of(
     st.builds(wire.Hello, u8, u32),
-    st.builds(wire.Heartbeat, u32),
-    st.builds(wire.Start, u32, u8, u32, u16),
-    st.builds(wire.Verdict, u32, u8),
-    st.builds(wire.Stop),
-    st.builds(wire.Done, u32, u8, u8),
+    st.builds(wire.Heartbeat),
+    st.builds(wire.Status, u32, u32, u16, u8),
+    st.builds(wire.Start, u8, u16, u32, u16, u16),
+    st.builds(wire.Shot, u16, u8, u32, u32),
+    st.builds(wire.Done, u16, u8),
 )
 packets = st.builds(Packet, messages, u8, u8)
 QUIET = bytes(32)
@@ -46,7 +46,7 @@ def test_the_specifications_bytes(text, sequence, acknowledged, frame):
     assert decode(bytes.fromhex(frame)) == [repr(packet)]
 
 
-@given(st.lists(st.tuples(st.binary(max_size=20) | st.just(b"\xa5\x10\x0a"), packets)), st.integers(1, 40))
+@given(st.lists(st.tuples(st.binary(max_size=20) | st.just(b"\xa5\x10\x0c"), packets)), st.integers(1, 40))
 def test_frames_are_found_among_junk_however_the_bytes_are_split(pieces, size):
     stream = b"".join(junk + encode(packet, SESSION) for junk, packet in pieces) + QUIET
     chunks = [stream[start : start + size] for start in range(0, len(stream), size)]
@@ -61,4 +61,4 @@ def test_a_damaged_frame_is_dropped_and_the_next_is_found(first, second, place, 
 
 
 def test_a_frame_of_another_session_is_dropped():
-    assert decode(encode(Packet(wire.Verdict(1, 1)), SESSION + 1)) == []
+    assert decode(encode(Packet(wire.Vouch(1)), SESSION + 1)) == []

@@ -2,16 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.controller import Announced, Settled
+from edge.controller import Settled, Triggered
+from edge.line.found import Found
 from edge.line.ledger import Entry, Ledger
 from edge.line.pairing import Pairing
 from edge.line.rules import Rules
 from edge.line.tally import Tally
 from edge.outcome import Decision, Part
-from edge.station import Rule
+from edge.station.rules import Rule
 
 MS = 1_000_000
-LOST = Decision(0, "lost")
 RULES = Rules([Rule(label="good", min_confidence=0.9, outlet=1), Rule(label=["crack", "dirty"], outlet=2)], 5)
 
 
@@ -39,56 +39,56 @@ def test_the_first_matching_rule_wins_and_no_rule_takes_an_unknown_part():
     assert [rules.decide(part).outlet for part in parts] == [1, 2, 0]
 
 
-@given(st.lists(st.tuples(st.sampled_from(["detect", "decide", "settle", "late"]), st.integers(10, 20))))
-def test_every_detected_part_gets_one_outcome_and_is_sorted_only_as_decided(steps):
-    entries, decided = [], set()
+@given(st.lists(st.tuples(st.sampled_from(["open", "done", "late", "void", "swept"]), st.integers(10, 20))))
+def test_every_detected_part_gets_one_outcome_and_is_sorted_only_if_the_controller_says_so(steps):
+    entries, done = [], set()
     ledger = Ledger(10, 0, entries.append)
     for step, part in steps:
-        if step == "detect":
-            ledger.detect(0)
-        elif step == "decide":
-            ledger.decide(part, Decision(1, "sorted"), 0)
-            decided.add(part)
+        if step == "open":
+            ledger.open(Found(Decision(1, "sorted"), 0))
         else:
-            ledger.settle(Settled(part, int(step == "settle"), late=step == "late"))
+            ledger.settle(Settled(part, step))
+            done |= {part} if step == "done" else set()
     ledger.abandon("the end")
     assert sorted(entry.part for entry in entries) == list(range(10, 10 + ledger.detected))
     for entry in entries:
-        assert entry.decision.outcome != "sorted" or (entry.part in decided and entry.decision.outlet == 1)
+        assert (entry.decision.outcome == "sorted") == (entry.decision.outlet == 1)
+        assert entry.decision.outcome != "sorted" or entry.part in done
 
 
 @given(
-    st.lists(st.tuples(st.integers(8, 120), st.integers(1, 40), st.sampled_from([0, 1, 1, 1, 2])), max_size=30),
+    st.lists(st.tuples(st.integers(8, 120), st.integers(1, 40), st.booleans()), max_size=30),
     st.lists(st.sampled_from([1, 1, 1, 5, 200]), min_size=1),
+    st.sampled_from([0, 30, 150]),
 )
-def test_a_wired_frame_never_goes_to_the_wrong_part(parts, pauses):
-    """Any spacing and delay, triggers missed, and a loop that stalls."""
-    announcements, frames, at_ms = [], [], 0
-    for part, (gap_ms, delay_ms, count) in enumerate(parts):
+def test_a_wired_frame_never_goes_to_the_wrong_part(parts, pauses, link_ms):
+    """Any spacing and delay, triggers missed, a loop that stalls, and a controller that is heard late."""
+    triggers, frames, at_ms = [], [], 0
+    for part, (gap_ms, delay_ms, taken) in enumerate(parts):
         at_ms += gap_ms
-        announcements.append(Announced(part, at_ms * MS))
-        frames += [(at_ms + delay_ms, Decision(part, "sorted"))] * min(count, 1)
-    frames.sort(key=lambda frame: frame[0])
-    pairing, answers, now_ms, turn = Pairing(50 * MS, LOST), [], 0, 0
-    while now_ms < at_ms + 500:
+        triggers.append(Triggered(part, at_ms * MS, 0))
+        frames += [(at_ms + delay_ms, part)] * taken
+    frames.sort()
+    pairing, answers, now_ms, turn = Pairing(0, 50 * MS), [], 0, 0
+    while now_ms < at_ms + 900:
         drained_ms, now_ms, turn = now_ms, now_ms + pauses[turn % len(pauses)], turn + 1
         while frames and frames[0][0] <= now_ms:
             pairing.add(frames.pop(0)[1], drained_ms * MS, now_ms * MS)
-        while announcements and announcements[0].at_ns <= now_ms * MS:
-            pairing.announce(announcements.pop(0))
-        answers += pairing.take(now_ms * MS)
-    assert sorted(part for part, _ in answers) == list(range(len(parts)))
-    assert all(decision is LOST or decision.outlet == part for part, decision in answers)
+        while triggers and triggers[0].at_ns <= (now_ms - link_ms) * MS:
+            pairing.waiting.append(triggers.pop(0))
+        answers += pairing.take((now_ms - link_ms) * MS, now_ms * MS)
+    assert [trigger.index for trigger, _ in answers] == list(range(len(parts)))
+    assert all(seen in (None, trigger.index) for trigger, seen in answers)
 
 
 def test_a_missed_trigger_costs_that_part_alone():
-    pairing, answers = Pairing(50 * MS, LOST), []
+    pairing, answers = Pairing(0, 50 * MS), []
     for part in range(5):
-        pairing.announce(Announced(part, part * 70 * MS))
+        pairing.waiting.append(Triggered(part, part * 70 * MS, 0))
         if part != 2:
-            pairing.add(Decision(1, "sorted"), (part * 70 + 9) * MS, (part * 70 + 10) * MS)
-        answers += pairing.take((part * 70 + 11) * MS) + pairing.take((part * 70 + 60) * MS)
-    assert [decision.outcome for _, decision in answers] == ["sorted", "sorted", "lost", "sorted", "sorted"]
+            pairing.add(part, (part * 70 + 9) * MS, (part * 70 + 10) * MS)
+        answers += pairing.take((part * 70 + 60) * MS, (part * 70 + 60) * MS)
+    assert [seen for _, seen in answers] == [0, 1, None, 3, 4]
 
 
 def test_the_tally_gives_percentiles():

@@ -10,7 +10,7 @@ from edge.records import Recorder, read_records
 
 
 def record(folder, count):
-    with closing(Recorder(folder, "abc")) as recorder:
+    with closing(Recorder(folder)) as recorder:
         for part in range(recorder.next_part, recorder.next_part + count):
             decision = Decision(1, "sorted", seen=Part("好'; --", 0.5, None), source="caf\udce9.png")
             recorder.add(Entry(part, 0, decision, 1_500_000))
@@ -26,8 +26,8 @@ def test_rows_are_kept_whole_and_numbers_go_on_after_a_restart(tmp_path):
 
 
 def test_two_stations_cannot_share_records(tmp_path):
-    with closing(Recorder(tmp_path, None)), pytest.raises(SortlineError, match="another station"):
-        Recorder(tmp_path, None)
+    with closing(Recorder(tmp_path)), pytest.raises(SortlineError, match="another station"):
+        Recorder(tmp_path)
 
 
 def test_newer_or_damaged_records_are_left_alone(tmp_path):

@@ -56,11 +56,13 @@ def test_a_file_as_people_type_it_reads_like_a_clean_one(tmp_path, text):
         (CAMERA + "exposure_us = 100", "only for a Basler camera"),
         (CAMERA + "[line]\nfailsafe_outlet = 1", "can_stop_belt"),
         ('[[camera]]\nsource = "pylon:4001"\n[controller]\nprotocol = "text"', "announces no parts"),
-        ('[[camera]]\nsource = "station.toml"', 'trigger = "sensor"'),
         (CAMERA + '[controller]\ntemplate = "{outlet}"', 'protocol = "text"'),
         (REAL, "outlet 1 has no gate"),
         (REAL + "[[gate]]\noutlet = 1\ndistance_mm = 20", "speed_mm_s"),
-        (REAL + "[[gate]]\noutlet = 1\ndistance_mm = 20\ndelay_ms = 30\n[line]\nspeed_mm_s = 1000", "-10 ms"),
+        (
+            REAL + "[[gate]]\noutlet = 1\ndistance_mm = 20\ndelay_ms = 30\n[line]\nspeed_mm_s = 1000",
+            "-10 ms.* past 140 mm",
+        ),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, complaint):

@@ -12,7 +12,7 @@ from edge.backend.cpu.network import OnnxNetwork
 from edge.line.rules import Rules
 from edge.model.file import ModelFile
 from edge.model.inspector import Inspector
-from edge.station import Rule
+from edge.station.rules import Rule
 from sortline.cli.demo import MODEL
 from tests.support.pictures import KINDS, egg
 

@@ -12,7 +12,7 @@ import sortline
 from edge.line.rules import Rules
 from edge.sim.parts import KINDS
 from edge.sim.stereo import Cameras
-from edge.station import Rule
+from edge.station.rules import Rule
 from sortline.cli.demo import STEREO_MODEL
 from tests.support.commands import refusal, rows
 

@@ -9,8 +9,6 @@ from sortline.cli.options import Bits, Json, report
 if TYPE_CHECKING:
     from calib.board import Board
 
-calib = typer.Typer(name="calib", help="Calibrate the cameras, and write a rig file.", rich_markup_mode=None)
-
 _BOARD = typer.Option("--board", help="A chessboard's inner corners, as in 9x6; or a ChArUco board's squares.")
 _SQUARE = typer.Option("--square-mm", help="The side of one square.")
 Source = Annotated[str, typer.Argument(help="A folder of pictures, a video, or a camera such as pylon:40012345.")]
@@ -23,7 +21,6 @@ Views = Annotated[int, typer.Option(min=6, max=200, help="Live: how many views t
 Patience = Annotated[float, typer.Option(min=0, help="Live: go on with the views so far after this long without one.")]
 
 
-@calib.command()
 def stereo(
     left: Source,
     right: Source,
@@ -46,7 +43,6 @@ def stereo(
     _calibrate([left, right], board, output, station, views, patience_s, bits, as_json)
 
 
-@calib.command()
 def lens(
     source: Source,
     size: Annotated[str, _BOARD],
@@ -68,7 +64,6 @@ def lens(
     _calibrate([source], board, output, station, views, patience_s, bits, as_json)
 
 
-@calib.command()
 def scale(
     source: Annotated[str, typer.Argument(help="A picture of a board or a part on the belt, or a camera.")],
     output: Output,
@@ -122,3 +117,6 @@ def _calibrate(
     found = survey(takes, board, unpaired)
     fit = calibrate_stereo(found) if len(sources) == 2 else calibrate_lens(found)
     report(*save_fit(fit, found.board, takes, output, old), as_json)
+
+
+COMMANDS = [stereo, lens, scale]

@@ -1,0 +1,37 @@
+"""A station's gates in the native protocol's terms."""
+
+from collections.abc import Sequence
+
+from edge.controller import Order, wire
+from edge.station.line import GateSettings, LineSettings
+
+
+class Gates:
+    """With none in the station file, as on a simulated line, each outlet has one that stands at the camera."""
+
+    def __init__(self, line: LineSettings, gates: Sequence[GateSettings]) -> None:
+        self.line, self.listed = line, gates
+        self.rejects = bool(line.failsafe_outlet and gates)
+        self._placed = {(gate.row, gate.outlet): gate for gate in gates}
+
+    def setting(self, gate: GateSettings) -> wire.Gate:
+        assert gate.output is not None
+        sweeps = self.rejects and gate.outlet == self.line.failsafe_outlet
+        return wire.Gate(gate.output, self.ticks(gate.distance_mm), round(1000 * gate.delay_ms), gate.max_on_ms, sweeps)
+
+    def shot(self, order: Order) -> wire.Shot | None:
+        """Where parts are rejected, one that needs no gate gets a shot of no length, which tells if it was swept."""
+        outlet, number, at = order.decision.outlet, order.part % 2**16, self.ticks(order.belt_mm)
+        if not outlet and not self.rejects:
+            return None
+        if not self.listed:
+            return wire.Shot(number, outlet - 1, at % 2**32, 1)
+        gate = self._placed[order.row, outlet or self.line.failsafe_outlet]
+        assert gate.output is not None
+        if not outlet:
+            return wire.Shot(number, gate.output, at % 2**32, 0)
+        early, late = map(self.ticks, gate.stretch_mm(order.length_mm, self.line.nominal_mm_s))
+        return wire.Shot(number, gate.output, (at + early) % 2**32, max(1, late - early))
+
+    def ticks(self, mm: float) -> int:
+        return round(mm * self.line.ticks_per_mm)

@@ -1,0 +1,48 @@
+"""A job: a model with its rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from edge.frame import Frame
+from edge.line.rules import Rules
+from edge.model.inspector import Inspector, find_only
+from edge.outcome import Decision, Outcome, Part
+from edge.vision.locate import Region
+from edge.vision.snapshot import snapshot
+
+
+@dataclass(frozen=True)
+class Job:
+    """Without a model, parts are only found."""
+
+    model: Inspector | None
+    rules: Rules
+
+    @property
+    def identity(self) -> str | None:
+        return self.model.identity if self.model else None
+
+    def classify(self, frame: Frame, right: Frame | None = None) -> Part:
+        """The one part that a picture, or a pair, should hold."""
+        return self._complete(frame, self.model.classify(frame, right) if self.model else find_only(frame))
+
+    def judge(self, frame: Frame, regions: Sequence[Region]) -> list[Part]:
+        """One view of each of these parts."""
+        found = [Part(None, 0.0, region.box, region=region) for region in regions]
+        return [self._complete(frame, part) for part in (self.model.judge(frame, regions) if self.model else found)]
+
+    def decide(self, part: Part, source: str | None = None) -> Decision:
+        return replace(self.rules.decide(part), source=source, model=self.identity)
+
+    def fail(self, outcome: Outcome, reason: str) -> Decision:
+        return replace(self.rules.fail(outcome, reason), model=self.identity)
+
+    def _complete(self, frame: Frame, part: Part) -> Part:
+        return replace(part, snapshot=snapshot(frame, part.region)) if part.region else part
+
+
+@dataclass
+class Jobs:
+    """Any thread may set `current`. A part keeps the job that took its first view."""
+
+    current: Job

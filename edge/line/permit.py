@@ -1,0 +1,53 @@
+"""Whether the belt may run."""
+
+from typing import Literal
+
+from edge.line.alarms import Alarms
+
+State = Literal["starting", "running", "paused", "stopped", "stopping"]
+_RETRY_NS = 1_000_000_000
+
+
+class Permit:
+    """Where a fault stops a belt it is latched until a reset. Elsewhere the line goes on once it can."""
+
+    def __init__(self, alarms: Alarms, latches: bool) -> None:
+        self.paused = False
+        self.latched: str | None = None  # the first cause
+        self._alarms, self._latches = alarms, latches
+        self._resume_ns = 0
+
+    def fault(self, cause: str, now_ns: int) -> None:
+        if self._latches:
+            self.latched = self.latched or cause
+        self._resume_ns = now_ns + _RETRY_NS
+        self._alarms.set("stopped", self.latched or cause)
+
+    def reset(self) -> None:
+        self.latched, self.paused, self._resume_ns = None, False, 0
+        self._alarms.set("stopped", None)
+
+    def given(self, now_ns: int) -> bool:
+        if self.latched or self.paused or now_ns < self._resume_ns:
+            return False
+        if now_ns > self._resume_ns + _RETRY_NS:  # it has held
+            self._alarms.set("stopped", None)
+        return True
+
+
+class Backoff:
+    """When to try again: after a quarter of a second, and then ever more rarely, down to every 5 s."""
+
+    def __init__(self) -> None:
+        self._wait_ns, self._due_ns = 0, 0
+
+    def due(self, now_ns: int) -> bool:
+        if now_ns < self._due_ns:
+            return False
+        first = not self._wait_ns
+        self._wait_ns = min(2 * self._wait_ns or 250_000_000, 5_000_000_000)
+        self._due_ns = now_ns + self._wait_ns
+        return not first
+
+    def succeeded(self) -> None:
+        self._wait_ns = self._due_ns = 0

@@ -1,0 +1,100 @@
+"""The triggers whose parts come with a pulse from the controller: `sensor` and `carrier`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Generic, Protocol, TypeVar
+
+from edge.camera import Missed, Shot
+from edge.clock import Clock
+from edge.controller import Moved, Triggered
+from edge.errors import SortlineError
+from edge.line.found import Batch, Scene
+from edge.line.shutters import Look, Shutter
+
+Seen = TypeVar("Seen")
+
+
+class PulseFollower(Protocol[Seen]):
+    """A frame is looked at when it comes, which can be before it is known which trigger it belongs to."""
+
+    blind: str | None
+
+    def look(self, shot: Shot) -> tuple[Seen, Scene]: ...
+
+    def place(self, trigger: Triggered, seen: Seen | Missed) -> list[Batch]:
+        """Called once for each trigger, in order. The last batch answers it, and has its index."""
+
+    def reached_mm(self, heard_mm: float) -> float:
+        """Up to where it has given out every part, given every trigger up to here."""
+
+    def flush(self, reason: str) -> list[Batch]: ...
+
+
+Stamped = tuple[Seen | Missed, int | None]  # with when its frame reached the host
+
+
+class Pulsed(Generic[Seen]):
+    def __init__(
+        self,
+        follower: PulseFollower[Seen],
+        shutter: Callable[[Look[Stamped[Seen]]], Shutter[Stamped[Seen]]],
+        frames: int | None,
+        now: Clock,
+    ) -> None:
+        self._follower, self._shutter, self._now = follower, shutter(self._look), now
+        self._left = math.inf if frames is None else frames
+        self._scene: Scene | None = None
+        self._heard_ns, self._heard_mm = 0, -math.inf
+        self.patience_s, self.reached_ns, self.reached_mm = 0.0, 0, -math.inf
+
+    @property
+    def ended(self) -> bool:
+        return self._left <= 0
+
+    @property
+    def blind(self) -> str | None:
+        return self._follower.blind
+
+    def hear(self, event: Triggered | Moved) -> None:
+        if isinstance(event, Triggered):
+            self._shutter.waiting.append(event)
+            if not event.timely:
+                return
+        self._heard_ns, self._heard_mm = event.at_ns, event.belt_mm
+
+    def work(self, accepting: bool) -> tuple[list[Batch], Scene | None]:
+        batches, self._scene = [], None
+        for trigger, (seen, received_ns) in self._shutter.answer(self._heard_ns, accepting and not self.ended):
+            self._left -= trigger.timely
+            batches += [replace(batch, received_ns=received_ns) for batch in self._follower.place(trigger, seen)]
+            if trigger.timely:
+                self.reached_ns, self.reached_mm = trigger.at_ns, self._follower.reached_mm(trigger.belt_mm)
+        if not self._shutter.waiting:
+            self.reached_ns, self.reached_mm = self._heard_ns, self._follower.reached_mm(self._heard_mm)
+        self.patience_s = self._shutter.patience_s
+        return batches, self._scene
+
+    def flush(self, reason: str) -> list[Batch]:
+        waiting, batches = self._shutter.waiting, []
+        while waiting:
+            batches += self._follower.place(waiting.popleft(), Missed(reason))
+        self._heard_mm = self.reached_mm = -math.inf
+        return batches + self._follower.flush(reason)
+
+    def _look(self, shot: Shot | Missed) -> Stamped[Seen]:
+        if isinstance(shot, Missed):
+            return shot, None
+        received_ns = self._now()
+        try:
+            seen, self._scene = self._follower.look(shot)
+        except Exception as error:
+            return failure(error), received_ns
+        return seen, received_ns
+
+
+def failure(error: Exception) -> Missed:
+    """Whatever went wrong with one frame, its parts must still take the fail-safe outlet."""
+    if isinstance(error, SortlineError):  # the station is set up wrongly, so every later part would fail too
+        raise error
+    return Missed(f"{type(error).__name__}: {error}", "error")

@@ -1,0 +1,117 @@
+"""The ways in which a trigger gets its frame. Each answers every trigger once, and in order."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+from edge.camera import Camera, Missed, Shot
+from edge.clock import Clock
+from edge.controller import Triggered
+from edge.line.arrivals import Arrivals
+from edge.line.pairing import Pairing
+
+Seen = TypeVar("Seen")
+Look = Callable[[Shot | Missed], Seen]
+
+IDLE_S = 0.02  # the longest wait: heartbeats and signals are attended to in between
+_FRAME_TIMEOUT_S = 0.5
+_UNANNOUNCED = Missed("it passed while the controller could not be heard")
+
+
+class Shutter(Protocol[Seen]):
+    patience_s: float
+    waiting: deque[Triggered]
+
+    def answer(self, heard_ns: int, accepting: bool) -> list[tuple[Triggered, Seen]]:
+        """Do a short piece of work, given every trigger up to this time."""
+
+
+class OnAnnouncement(Generic[Seen]):
+    """The host takes a picture when the controller tells of a trigger."""
+
+    def __init__(self, camera: Camera, look: Look[Seen], max_delay_ns: int, now: Clock) -> None:
+        self._camera, self._look, self._max_delay_ns, self._now = camera, look, max_delay_ns, now
+        self.waiting: deque[Triggered] = deque()
+        self.patience_s = IDLE_S
+
+    def answer(self, heard_ns: int, accepting: bool) -> list[tuple[Triggered, Seen]]:
+        answers = [(self.waiting[0], self._look(self._shoot(self.waiting[0])))] if self.waiting else []
+        if answers:
+            self.waiting.popleft()
+        self.patience_s = 0 if self.waiting else IDLE_S
+        return answers
+
+    def _shoot(self, trigger: Triggered) -> Shot | Missed:
+        if not trigger.timely:
+            return _UNANNOUNCED
+        if self._camera.live and (len(self.waiting) > 1 or self._now() - trigger.at_ns > self._max_delay_ns):
+            return Missed("it had left the camera's view")
+        self._camera.trigger()
+        return self._camera.grab(_FRAME_TIMEOUT_S) or Missed("the camera sent no frame")
+
+
+class OnWire(Generic[Seen]):
+    """The controller triggers the camera itself, and tells of it."""
+
+    patience_s = 0.0
+
+    def __init__(self, arrivals: Arrivals, look: Look[Seen], pairing: Pairing[Seen]) -> None:
+        self._arrivals, self._look, self._pairing = arrivals, look, pairing
+        self.waiting = pairing.waiting
+        self._wait_s = 0.0
+
+    def answer(self, heard_ns: int, accepting: bool) -> list[tuple[Triggered, Seen]]:
+        if pairs := self._pairing.take(heard_ns, self._arrivals.drained_ns):
+            return [(trigger, self._or_missed(trigger, seen)) for trigger, seen in pairs]
+        arrival = self._arrivals.grab(self._wait_s)
+        if arrival and isinstance(arrival[0], Shot):  # one that is no use can only be mistaken for another's
+            self._pairing.add(self._look(arrival[0]), *arrival[1:])
+        self._wait_s = 0 if arrival else IDLE_S / 4
+        return []
+
+    def _or_missed(self, trigger: Triggered, seen: Seen | None) -> Seen:
+        if seen is not None:
+            return seen
+        return self._look(Missed("no whole frame could be matched to it") if trigger.timely else _UNANNOUNCED)
+
+
+class OnFrame(Generic[Seen]):
+    """The controller tells of nothing, so each frame is a trigger: a wired camera's, or the next file."""
+
+    def __init__(self, camera: Camera, look: Look[Seen], per_second: float | None, mm_s: float, now: Clock) -> None:
+        self._camera, self._look, self._mm_s, self._now = camera, look, mm_s, now
+        self._pace, self._count = Pace(per_second, now), 0
+        self.waiting: deque[Triggered] = deque()
+        self.patience_s = 0.0
+
+    def answer(self, heard_ns: int, accepting: bool) -> list[tuple[Triggered, Seen]]:
+        shot = None
+        if (accepting or self._camera.live) and self._pace.take() is not None:
+            self._camera.trigger()
+            shot = self._camera.grab(IDLE_S if self._camera.live else _FRAME_TIMEOUT_S)
+        self.patience_s = self._pace.patience_s if accepting or self._camera.live else IDLE_S
+        if shot is None:
+            return []
+        self._count, now_ns = self._count + 1, self._now()
+        return [(Triggered(self._count, now_ns, now_ns * self._mm_s / 1e9), self._look(shot))]
+
+
+class Pace:
+    """When a file's frames are due. Without a rate, at once."""
+
+    def __init__(self, per_second: float | None, now: Clock) -> None:
+        self._pitch_ns, self._now = int(1e9 / per_second) if per_second else 0, now
+        self._due_ns: int | None = None
+
+    @property
+    def patience_s(self) -> float:
+        return min(max((self._due_ns or 0) - self._now(), 0) / 1e9, IDLE_S)
+
+    def take(self) -> int | None:
+        """The time of the next frame, if that has come."""
+        now_ns = self._now()
+        due_ns = self._due_ns if self._due_ns is not None and self._pitch_ns else now_ns
+        if now_ns < due_ns:
+            return None
+        self._due_ns = due_ns + self._pitch_ns
+        return due_ns

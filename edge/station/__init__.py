@@ -1,0 +1,126 @@
+"""The station file, a module a section. docs/station.md describes every key."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import tomli
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
+
+from edge.backend import BackendName
+from edge.errors import SortlineError
+from edge.model.file import Manifest
+from edge.settings import Settings, explain
+from edge.station.camera import CameraSettings, arrange
+from edge.station.carrier import CarrierSettings
+from edge.station.controller import ControllerSettings
+from edge.station.dashboard import DashboardSettings
+from edge.station.grading import GradingSettings
+from edge.station.kinds import Beside, Lower, OneOrMore
+from edge.station.line import GateSettings, LineSettings, check_gates, numbered
+from edge.station.mqtt import MqttSettings
+from edge.station.rules import Rule, check_rules, good_at_outlet_0
+from edge.station.storage import StorageSettings
+from edge.station.teaching import TeachingSettings
+from edge.station.vision import VisionSettings
+
+MAX_BYTES = 1 << 20
+
+
+class Station(Settings):
+    model: Beside | None = None
+    rig: Beside | None = None
+    records: Beside = Field(Path("records"), validate_default=True)
+    backend: Annotated[BackendName, Lower] = "auto"
+    camera: Annotated[OneOrMore[CameraSettings], Field(min_length=1, max_length=8), AfterValidator(arrange)]
+    line: LineSettings = Field({}, validate_default=True)
+    vision: VisionSettings = VisionSettings()
+    carrier: CarrierSettings = CarrierSettings()
+    controller: ControllerSettings = ControllerSettings()
+    rule: OneOrMore[Rule] = Field([])
+    gate: Annotated[OneOrMore[GateSettings], Field(max_length=255), AfterValidator(numbered)] = Field([])
+    grading: GradingSettings = GradingSettings()
+    teaching: TeachingSettings = TeachingSettings()
+    storage: StorageSettings = StorageSettings()
+    dashboard: DashboardSettings = DashboardSettings()
+    mqtt: MqttSettings | None = None
+
+    @property
+    def stereo(self) -> bool:
+        return self.camera[0].role is not None
+
+    @property
+    def deadline_ms(self) -> float | None:
+        """From the exposure to the nearest gate's time."""
+        return min((gate.deadline_ms(self.line) for gate in self.gate), default=None)
+
+    def check_model(self, manifest: Manifest | None) -> None:
+        """Refuse a station that asks of its model what the model cannot give."""
+        for_pairs = bool(manifest and manifest.preprocessing.stereo)
+        if for_pairs and not self.stereo:
+            raise SortlineError(
+                'the model was trained on pairs; give the station cameras with role = "left" and "right"'
+            )
+        if self.stereo and not for_pairs:
+            raise SortlineError("a left and a right camera need a model that was trained on pairs")
+        check_rules(self.rule, manifest)
+
+    def check_outlets(self, rules: list[Rule]) -> None:
+        """Raise ValueError if the gates cannot serve these rules."""
+        if self.controller.protocol == "sortline" and (self.gate or self.controller.port != "sim"):
+            check_gates(
+                self.line, self.gate, sorted({self.line.failsafe_outlet, *(rule.outlet for rule in rules)} - {0})
+            )
+
+    @field_validator("line", mode="before")
+    @classmethod
+    def _a_video_is_a_free_belt(cls, line: Any, info: ValidationInfo) -> Any:
+        cameras = info.data.get("camera")
+        if isinstance(line, dict) and cameras and cameras[0].kind == "video" and not cameras[0].role:
+            return {"trigger": "vision"} | line
+        return line
+
+    @model_validator(mode="after")
+    def _can_work(self) -> "Station":
+        camera, controller, line = self.camera[0], self.controller, self.line
+        if self.stereo and line.trigger != "sensor":
+            raise ValueError('a left and a right camera need trigger = "sensor"')
+        if line.trigger == "vision":
+            if len(self.camera) > 1 or camera.wired:
+                raise ValueError('trigger = "vision" takes one camera, which runs free, with no trigger wire')
+        elif not controller.announces and camera.kind in ("pylon", "v4l2") and not camera.wired:
+            raise ValueError(
+                'a text controller announces no parts; wire the photo-eye to a Basler camera, and set trigger = "line1"'
+            )
+        if line.failsafe_outlet and not controller.can_stop_belt:
+            raise ValueError(
+                f"with failsafe_outlet = {line.failsafe_outlet}, a part that nothing fires for ends at outlet 0, so a "
+                "fault must stop the belt; wire that, and set can_stop_belt = true in [controller]"
+            )
+        if not line.failsafe_outlet and (label := good_at_outlet_0(self.rule)):
+            raise ValueError(
+                f"a rule sends {label!r} to outlet 0, where uninspected parts end too; give it a gate and another "
+                "outlet, or set failsafe_outlet in [line] and can_stop_belt = true in [controller]"
+            )
+        controller.check(line)
+        self.check_outlets(self.rule)
+        return self
+
+
+def read_station(path: Path) -> Station:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise SortlineError(f"{path} is over 1 MB, so it is no station file")
+        return Station.model_validate(tomli.loads(text), context=path.absolute().parent)
+    except OSError as error:
+        raise SortlineError(f"cannot read the station file {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise SortlineError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except tomli.TOMLDecodeError as error:
+        line = text.split("\n")[error.lineno - 1][:80]  # quoted, it shows what an editor hides, like a no-break space
+        raise SortlineError(f"{path} is not valid TOML: {error}, in {line!r}") from error
+    except RecursionError as error:
+        raise SortlineError(f"{path} is not valid TOML: it is nested too deeply") from error
+    except ValidationError as error:
+        raise SortlineError(f"{path}: {explain(error)}") from error

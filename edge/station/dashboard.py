@@ -1,0 +1,7 @@
+"""[dashboard]"""
+
+from edge.settings import Settings
+
+
+class DashboardSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""[grading]: how sizes, colour and mass are measured."""
+
+from edge.settings import Settings
+
+
+class GradingSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""[mqtt]"""
+
+from edge.settings import Settings
+
+
+class MqttSettings(Settings):
+    pass

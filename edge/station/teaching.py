@@ -1,0 +1,7 @@
+"""[teaching]"""
+
+from edge.settings import Settings
+
+
+class TeachingSettings(Settings):
+    pass

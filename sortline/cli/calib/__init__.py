@@ -1,0 +1,1 @@
+"""`sortline calib`: each module here lists its `COMMANDS`."""

@@ -25,6 +25,11 @@ class ControllerSettings(Settings):
         return self.protocol != "text"
 
     @property
+    def supervised(self) -> bool:
+        """Whether the controller acknowledges each verdict, and each end notices when the other falls silent."""
+        return self.protocol != "text"
+
+    @property
     def latches(self) -> bool:
         """Whether a fault stops a belt, which must then not start by itself."""
         return self.protocol != "text" and self.port != "sim" and self.can_stop_belt is not False

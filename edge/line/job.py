@@ -24,7 +24,7 @@ class Job:
 
     def classify(self, frame: Frame, right: Frame | None = None) -> Part:
         """The one part that a picture, or a pair, should hold."""
-        return self._complete(frame, self.model.classify(frame, right) if self.model else find_only(frame))
+        return self._complete(frame, self.model.classify(frame, right) if self.model else find_only(frame), right)
 
     def judge(self, frame: Frame, regions: Sequence[Region]) -> list[Part]:
         """One view of each of these parts."""
@@ -37,8 +37,8 @@ class Job:
     def fail(self, outcome: Outcome, reason: str) -> Decision:
         return replace(self.rules.fail(outcome, reason), model=self.identity)
 
-    def _complete(self, frame: Frame, part: Part) -> Part:
-        return replace(part, snapshot=snapshot(frame, part.region)) if part.region else part
+    def _complete(self, frame: Frame, part: Part, right: Frame | None = None) -> Part:
+        return replace(part, snapshot=snapshot(frame, part.region, right)) if part.region else part
 
 
 @dataclass

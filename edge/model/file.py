@@ -31,7 +31,7 @@ class Manifest(Settings):
     format: int = FORMAT
     recipe: str
     backbone: str
-    classes: list[str] = Field(min_length=1)
+    classes: list[str]  # none in a blank model
     defects: list[str] = Field(default_factory=list)  # classes that count even if one view alone shows them
     preprocessing: Preprocessing
     layers: list[PositiveInt] = Field(min_length=1)  # how many features each member of the ensemble takes

@@ -48,6 +48,12 @@ def fit_head(
     return _complete(linear, examples, examples, _whiten(early, labels, classes), _radii(distances, labels, classes))
 
 
+def blank_head(width: int, sizes: int) -> Head:
+    """For a model that has no classes yet."""
+    shapes = (0, width), (0,), (0, 3, sizes), (0, 0), (0, 0), (0,)
+    return Head(*(np.zeros(shape, np.float32) for shape in shapes))
+
+
 def wrap_logits(taught: Examples, held: Examples, layers: Sequence[int]) -> tuple[Head, HeldOut]:
     """A head for a network that was trained on `taught`, and whose last layer is its logits."""
     classes = layers[-1]

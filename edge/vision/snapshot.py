@@ -1,10 +1,26 @@
 """A part's own pixels, kept after its frame has gone: to show it, and to teach from it."""
 
+import io
+import json
+import zipfile
 from dataclasses import dataclass, replace
 
-from edge.frame import Box, Frame
+import cv2
+import numpy as np
+
+from edge.errors import SortlineError
+from edge.frame import Array, Box, Frame, Layout
 from edge.vision.locate import Region
 from edge.vision.prepare import Windows
+
+# OpenCV names a mosaic by its second row, from the second pixel.
+_TO_BGR = {
+    Layout.RGB: cv2.COLOR_RGB2BGR,
+    Layout.RGGB: cv2.COLOR_BayerBG2BGR,
+    Layout.GRBG: cv2.COLOR_BayerGB2BGR,
+    Layout.GBRG: cv2.COLOR_BayerGR2BGR,
+    Layout.BGGR: cv2.COLOR_BayerRG2BGR,
+}
 
 
 @dataclass(frozen=True)
@@ -15,9 +31,53 @@ class Snapshot:
     region: Region
     right: Frame | None = None  # a pair is kept whole, as its rig needs
 
+    @property
+    def frames(self) -> list[Frame]:
+        return [self.frame, self.right] if self.right else [self.frame]
 
-def snapshot(frame: Frame, region: Region) -> Snapshot:
+    @property
+    def nbytes(self) -> int:
+        return sum(frame.pixels.nbytes for frame in self.frames)
+
+    def picture(self) -> Array:
+        """The part, in BGR or grey."""
+        return as_image((snapshot(self.frame, self.region) if self.right else self).frame)
+
+    def to_bytes(self) -> bytes:
+        content = io.BytesIO()
+        region = {name: getattr(self.region, name) for name in _REGION}
+        facts = json.dumps({"layouts": [frame.layout for frame in self.frames], "region": region}, default=_plain)
+        np.savez(content, *(frame.pixels for frame in self.frames), facts=np.frombuffer(facts.encode(), np.uint8))
+        return content.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Snapshot":
+        try:
+            with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+                facts = json.loads(arrays["facts"].tobytes())
+                left, *right = (Frame(arrays[f"arr_{n}"], Layout(each)) for n, each in enumerate(facts["layouts"]))
+            region = facts["region"] | {name: Box(*facts["region"][name]) for name in ("box", "crop")}
+            return cls(left, Region(**region), *right)
+        except (zipfile.BadZipFile, OSError, EOFError, LookupError, TypeError, ValueError) as error:
+            raise SortlineError("a part's saved picture is damaged; label another part") from error
+
+
+_REGION = ("box", "crop", "length", "width", "area", "at_edge")
+
+
+def _plain(number: np.generic) -> object:
+    return number.item()
+
+
+def snapshot(frame: Frame, region: Region, right: Frame | None = None) -> Snapshot:
+    if right:
+        return Snapshot(Frame(frame.pixels.copy(), frame.layout), region, Frame(right.pixels.copy(), right.layout))
     window = Windows([(frame, region.crop)], 1)
     crop = Box(*window.rows[0][4:])
     box = region.box._replace(x=region.box.x + crop.x - region.crop.x, y=region.box.y + crop.y - region.crop.y)
     return Snapshot(Frame(window.pixels[0].copy(), frame.layout), replace(region, box=box, crop=crop))
+
+
+def as_image(frame: Frame) -> Array:
+    """BGR or grey, as OpenCV takes it."""
+    return cv2.cvtColor(frame.pixels, _TO_BGR[frame.layout]) if frame.layout in _TO_BGR else frame.pixels

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -11,7 +10,7 @@ from edge.backend.choice import open_backend
 from edge.errors import SortlineError
 from edge.model.file import ModelFile
 from edge.model.inspector import Inspector
-from edge.model.parity import measure_parity
+from edge.model.parity import check_unaltered
 from edge.rig import Rig
 from export.engine import export, load_exported
 
@@ -28,13 +27,16 @@ def load(
 
     A stereo model holds the rig that it was trained with; `rig` names a newer calibration to use in its place.
     """
-    file = ModelFile.read(Path(path))
-    if rig:
-        settings = file.manifest.preprocessing
-        if not settings.rig:
-            raise SortlineError(f"{path} was trained without a rig; leave the rig out, or train with --rig")
-        settings = settings.model_copy(update={"rig": Rig.read(Path(rig))})
-        file = replace(file, manifest=file.manifest.model_copy(update={"preprocessing": settings}))
+    return load_file(with_rig(ModelFile.read(Path(path)), Rig.read(Path(rig)) if rig else None, path), path, backend)
+
+
+def with_rig(file: ModelFile, rig: Rig | None, name: object) -> ModelFile:
+    if rig and not file.manifest.preprocessing.rig:
+        raise SortlineError(f"{name} was trained without a rig; leave the rig out, or train with --rig")
+    return file.with_preprocessing(rig=rig) if rig else file
+
+
+def load_file(file: ModelFile, name: object, backend: BackendName) -> Inspector:
     device = open_backend(backend)
     if device.name == "cuda":
         gpu = cast("CudaBackend", device)
@@ -47,10 +49,7 @@ def load(
         from edge.backend.cpu.network import OnnxNetwork
 
         inspector = Inspector(file, device, OnnxNetwork(file.graphs["fp32"]))
-        if not (parity := measure_parity(inspector.extract, file)).holds:
-            raise SortlineError(
-                f"{path} was altered: it does not reproduce its own outputs ({parity}); copy or train it again"
-            )
+        check_unaltered(inspector.extract, file, name)
     log.info("Back end: %s.", inspector.backend_description)
     inspector.warm_up()
     return inspector

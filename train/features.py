@@ -16,7 +16,7 @@ from train.augment import views
 from train.dataset import Dataset
 from train.progress import Progress
 from train.reader import Picture
-from train.seen import Seen, look
+from train.seen import MIN_PICTURES, Seen, look
 from train.survey import Survey
 
 _VIEW_BUDGET, _MAX_VIEWS = 3400, 16
@@ -38,6 +38,7 @@ def collect(
     progress: Progress,
     done: int = 0,
     tell: Callable[[int], None] = lambda done: None,
+    least: int = MIN_PICTURES,
 ) -> tuple[Examples, list[Seen]]:
     """Fill `features`, (pictures, views, width), beyond the first that are `done`, and `tell` how many are."""
     settings, (_, count, width), mine = survey.for_pictures, features.shape, threading.local()
@@ -52,7 +53,7 @@ def collect(
         return index
 
     seen, places = [], []
-    for picture, index in look(dataset, survey, extract, progress):
+    for picture, index in look(dataset, survey, extract, progress, least):
         seen.append(picture)
         places.append(index)
         tell(max(done, index + 1))

@@ -1,12 +1,13 @@
 """Labelled features, from which a head is fitted."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from edge.frame import Array
 
 FOLDS = 5
+KEPT_PER_CLASS = 120
 _BLOCK = 10
 
 
@@ -27,6 +28,19 @@ class Examples:
 
     def __getitem__(self, rows: Array) -> "Examples":
         return Examples(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def none(cls, width: int, sizes: int) -> "Examples":
+        return cls(np.empty((0, width), np.float16), np.empty((0, sizes), np.float32), *np.empty((2, 0), int))
+
+    def followed_by(self, later: "Examples") -> "Examples":
+        later = replace(later, pictures=later.pictures + self.pictures.max(initial=-1) + 1)
+        return Examples(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(later).values(), strict=True)))
+
+    def to_keep(self) -> "Examples":
+        """What a model file holds of them."""
+        kept = self.thinned(KEPT_PER_CLASS)
+        return replace(kept, features=kept.features.astype(np.float16))
 
     @property
     def originals(self) -> Array:

@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
@@ -33,6 +33,9 @@ class Manifest(Settings):
     backbone: str
     classes: list[str]  # none in a blank model
     defects: list[str] = Field(default_factory=list)  # classes that count even if one view alone shows them
+    # For a part with several views, where training had such parts: what its worst view must reach to condemn it.
+    defect_chance: float | None = Field(None, gt=0, le=1)
+    worst_strangeness: float | None = Field(None, ge=1)
     preprocessing: Preprocessing
     layers: list[PositiveInt] = Field(min_length=1)  # how many features each member of the ensemble takes
     bits: int | None = Field(None, ge=9, le=16)  # how many bits the 16-bit training pictures used
@@ -58,13 +61,19 @@ class ModelFile:
 
     @cached_property
     def graph_hash(self) -> str:
-        return hashlib.sha256(self.graphs["fp32"] + self.graphs["fp16"]).hexdigest()[:16]
+        digest = hashlib.sha256(self.graphs["fp32"])
+        digest.update(self.graphs["fp16"])
+        return digest.hexdigest()[:16]
 
     @cached_property
     def identity(self) -> str:
         """Differs between any two models that could give different verdicts."""
         parts = [self.graph_hash.encode(), self.manifest.model_dump_json().encode(), *vars(self.head).values()]
         return hashlib.sha256(b"".join(map(bytes, parts))).hexdigest()[:12]
+
+    def with_preprocessing(self, **changes: object) -> "ModelFile":
+        settings = self.manifest.preprocessing.model_copy(update=changes)
+        return replace(self, manifest=self.manifest.model_copy(update={"preprocessing": settings}))
 
     def write(self, path: Path) -> None:
         with writing_zip(path) as archive:
@@ -119,6 +128,10 @@ class ModelFile:
         shapes = [(classes, width), (classes,), sizes, (early, early), (classes, early), (classes,)]
         if [array.shape for array in vars(self.head).values()] != shapes or early > width:
             raise ValueError("its head does not fit its manifest")
+        kept = self.examples
+        rows = [(len(kept.classes), *more) for more in ([width], sizes[2:], [], [])]
+        if [array.shape for array in vars(kept).values()] != rows or set(kept.classes.tolist()) != set(range(classes)):
+            raise ValueError("its examples do not fit its manifest")
         if not len(self.references.pictures) or self.references.features.shape != (
             len(self.references.pictures),
             width,

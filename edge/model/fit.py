@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from edge.model.ridge import Linear, fit_ridge, importance, spread
 _MAX_EARLY = 512
 _LOGIT_SCALE = 10  # brings logits to about the range of ridge scores
 _SHRINKAGE = 0.1
+_NEW_SCATTER = 0.03  # more would weaken the old classes' unknown score, and none would leave the new one's loose
 _QUANTILE = 0.99
 _RADIUS_MARGIN = 1.15
 _SIZE_GAIN, _SIZE_COST = 0.85, 0.01  # sizes tie a model to one camera height, so they must clearly cut the loss
@@ -28,6 +29,7 @@ class HeldOut:
     pictures: Array
     truth: Array
     chances: Array  # (pictures, classes), calibrated
+    strangeness: Array = field(default_factory=lambda: np.empty(0))  # (pictures,), from its true class
 
     @property
     def predicted(self) -> Array:
@@ -45,7 +47,32 @@ def fit_head(
         out = folds == fold
         distances[out] = _distances(early[out], labels[out], *_whiten(early[~out], labels[~out], classes))
     linear = fit_ridge(examples, layers, classes, folds)
-    return _complete(linear, examples, examples, _whiten(early, labels, classes), _radii(distances, labels, classes))
+    whitened = _whiten(early, labels, classes)
+    return _complete(linear, examples, examples, whitened, _radii(distances, labels, classes), distances)
+
+
+def extend_head(
+    head: Head, examples: Examples, new: Array, layers: Sequence[int], classes: int, folds: Array
+) -> tuple[Head, HeldOut]:
+    """Change a head only as far as the rows marked `new` demand. New classes come after its own.
+
+    A model keeps few of the examples that its head was fitted to, and a head from those alone would be a worse one.
+    """
+    weights, bias = _as_ridge(head, examples[~new], classes)
+    start = examples.features @ weights.T + bias
+    change = fit_ridge(examples, layers, classes, folds, start)
+    linear = Linear(weights + change.weights, bias + change.bias, start[examples.originals] + change.held_out)
+    early, labels, distances = _early(examples, layers), examples.classes, np.empty(len(new))
+    for fold in np.unique(folds[new]):
+        out = new & (folds == fold)
+        distances[out] = _distances(early[out], labels[out], *_widen(head, early, labels, new & ~out, classes))
+    whitened = _widen(head, early, labels, new, classes)
+    distances[~new] = _distances(early[~new], labels[~new], *whitened)
+    # An old class keeps its radius, in the new measure.
+    shrunk = distances[~new] / (_distances(early[~new], labels[~new], head.whitening, head.centres) + 1e-9)
+    radii = _radii(distances, labels, classes)
+    radii[: len(head.radii)] = [old * np.median(shrunk[labels[~new] == n]) for n, old in enumerate(head.radii)]
+    return _complete(linear, examples, examples, whitened, radii, distances, sized=head.uses_sizes)
 
 
 def blank_head(width: int, sizes: int) -> Head:
@@ -63,18 +90,24 @@ def wrap_logits(taught: Examples, held: Examples, layers: Sequence[int]) -> tupl
     distances = _distances(_early(held, layers), held.classes, *whitened)
     # A class may have only a picture or two held out, so none gets a smaller radius than all of them together.
     radii = np.maximum(_radii(distances, held.classes, classes), _radii(distances, 0 * held.classes, 1))
-    return _complete(linear, taught, held, whitened, radii)
+    return _complete(linear, taught, held, whitened, radii, distances)
 
 
 def _complete(
-    linear: Linear, taught: Examples, held: Examples, whitened: tuple[Array, Array], radii: Array
+    linear: Linear,
+    taught: Examples,
+    held: Examples,
+    whitened: tuple[Array, Array],
+    radii: Array,
+    distances: Array,
+    sized: bool = False,
 ) -> tuple[Head, HeldOut]:
-    """Add the sizes, and calibrate on the held-out scores."""
+    """Add the sizes, if they help or `sized` says so, and calibrate on the held-out scores."""
     usual = taught.originals
     means, deviations = _usual_sizes(taught.sizes[usual], taught.classes[usual], len(radii))
     truth, sizes = held.classes[held.originals], held.sizes[held.originals]
     by_size = -np.nansum(((sizes[:, None] - means) / deviations) ** 2 / 2 + np.log(deviations), axis=2)
-    sharpness, trust = _calibrate(linear.held_out, by_size, truth)
+    sharpness, trust = _calibrate(linear.held_out, by_size, truth, sized)
     reach = _SIZE_MARGIN + _SIZE_REACH * deviations if trust else np.full(deviations.shape, np.inf)
     arrays = {
         "weights": sharpness * linear.weights,
@@ -85,7 +118,8 @@ def _complete(
         "radii": radii,
     }
     head = Head(**{name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()})
-    return head, HeldOut(held.pictures[held.originals], truth, softmax(sharpness * linear.held_out + trust * by_size))
+    chances = softmax(sharpness * linear.held_out + trust * by_size)
+    return head, HeldOut(held.pictures[held.originals], truth, chances, distances[held.originals] / radii[truth])
 
 
 def softmax(scores: Array) -> Array:
@@ -94,7 +128,7 @@ def softmax(scores: Array) -> Array:
     return shares
 
 
-def _calibrate(scores: Array, by_size: Array, truth: Array) -> tuple[float, float]:
+def _calibrate(scores: Array, by_size: Array, truth: Array, always_sized: bool) -> tuple[float, float]:
     """The factors that make the best logits of the scores and of the sizes' likelihood."""
     classes, doubt = scores.shape[1], 1 / (len(truth) + 1)
     # A set with no mistakes is taken to have had about one, so that confidence stays short of certainty.
@@ -106,7 +140,7 @@ def _calibrate(scores: Array, by_size: Array, truth: Array) -> tuple[float, floa
     factors = np.geomspace(1, 100, 40).tolist()
     blind: tuple[float, float] = min(itertools.product(factors, [0.0]), key=loss)
     sized: tuple[float, float] = min(itertools.product(factors, [0.1, 0.3, 1.0]), key=loss)
-    return sized if loss(sized) < _SIZE_GAIN * loss(blind) - _SIZE_COST else blind
+    return sized if always_sized or loss(sized) < _SIZE_GAIN * loss(blind) - _SIZE_COST else blind
 
 
 def _usual_sizes(sizes: Array, labels: Array, classes: int) -> tuple[Array, Array]:
@@ -125,8 +159,30 @@ def _whiten(early: Array, labels: Array, classes: int) -> tuple[Array, Array]:
     centres = np.array([early[labels == label].mean(axis=0) for label in range(classes)])
     scatter = (early - centres[labels]) / scale
     covariance = scatter.T @ scatter / len(early) + _SHRINKAGE * np.eye(len(scale))
-    whitening = np.tril(np.linalg.inv(np.linalg.cholesky(covariance))) / scale
+    whitening = _rounding(covariance) / scale
     return whitening, centres @ whitening.T
+
+
+def _widen(head: Head, early: Array, labels: Array, rows: Array, classes: int) -> tuple[Array, Array]:
+    """A head's whitening and centres, with a centre for each new class, and some room for how these rows vary."""
+    white, labels = early[rows] @ head.whitening.T, labels[rows]
+    centres = np.vstack([head.centres, *(white[labels == n].mean(axis=0) for n in range(len(head.centres), classes))])
+    scatter = white - centres[labels]
+    more = _rounding(np.eye(white.shape[1]) + _NEW_SCATTER * scatter.T @ scatter / max(len(scatter), 1))
+    return more @ head.whitening, centres @ more.T
+
+
+def _rounding(covariance: Array) -> Array:
+    return np.tril(np.linalg.inv(np.linalg.cholesky(covariance)))
+
+
+def _as_ridge(head: Head, kept: Examples, classes: int) -> tuple[Array, Array]:
+    """A head's linear map without its calibration: about 1 for a part's own class, and 0 for the others."""
+    weights, added = head.weights - head.weights.mean(axis=0), classes - len(head.bias)
+    scores, targets = kept.features @ weights.T, np.eye(len(head.bias))[kept.classes]
+    swing = scores - scores.mean(axis=0)
+    factor = (swing * targets).sum() / ((swing**2).sum() + 1e-9)
+    return np.pad(factor * weights, ((0, added), (0, 0))), np.pad((targets - factor * scores).mean(axis=0), (0, added))
 
 
 def _early(examples: Examples, layers: Sequence[int]) -> Array:

@@ -1,12 +1,14 @@
 """Whether a back end, with the model's stored preprocessing, reproduces what the network gave in training."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge.frame import Frame
+from edge.errors import SortlineError
+from edge.frame import Array, Frame
 from edge.model.file import ModelFile
-from edge.vision.features import Extractor
+from edge.vision.prepare import Cut
 
 MAX_ERROR = 0.05
 MAX_SHIFT = 0.05
@@ -25,7 +27,7 @@ class Parity:
         return f"features off by {self.error:.2%}, confidence by up to {self.shift:.3f}"
 
 
-def measure_parity(extract: Extractor, file: ModelFile, batch: int = 1) -> Parity:
+def measure_parity(extract: Callable[[Sequence[Cut]], Array], file: ModelFile, batch: int = 1) -> Parity:
     order = np.arange(max(batch, len(file.references.pictures))) % len(file.references.pictures)
     cuts = [(frame, frame.box) for frame in map(Frame.of, file.references.pictures[order])]
     expected = file.references.features[order]
@@ -36,6 +38,13 @@ def measure_parity(extract: Extractor, file: ModelFile, batch: int = 1) -> Parit
         starts = np.cumsum([0, *file.manifest.layers[:-1]])
         off, size = (np.add.reduceat(values**2, starts, axis=1) for values in (errors, expected))
         # The steepest that a softmax gets is a quarter.
-        return Parity(
-            float(np.sqrt(off / (size + 1e-12)).max()), float(np.ptp(errors @ file.head.weights.T, axis=1).max() / 4)
+        shift = np.ptp(errors @ file.head.weights.T, axis=1).max() / 4 if file.manifest.classes else 0
+        return Parity(float(np.sqrt(off / (size + 1e-12)).max()), float(shift))
+
+
+def check_unaltered(extract: Callable[[Sequence[Cut]], Array], file: ModelFile, name: object) -> None:
+    """For the FP32 graph on the CPU, which has no excuse."""
+    if not (parity := measure_parity(extract, file)).holds:
+        raise SortlineError(
+            f"{name} was altered: it does not reproduce its own outputs ({parity}); copy or train it again"
         )

@@ -1,0 +1,98 @@
+"""A model with more examples: the same network, and a new head."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from edge.frame import Array
+from edge.model.examples import Examples
+from edge.model.file import Manifest, ModelFile
+from edge.model.fit import HeldOut, blank_head, extend_head, fit_head
+from edge.model.head import Head
+
+_VERDICTS = ("right", "unknown", "wrong")
+
+
+def emptied(file: ModelFile) -> ModelFile:
+    """A blank model, with this one's network."""
+    width, sizes = sum(file.manifest.layers), file.manifest.preprocessing.sizes
+    kept = {key: getattr(file.manifest, key) for key in ("recipe", "backbone", "preprocessing", "layers", "bits")}
+    manifest = Manifest(classes=[], **kept)
+    return replace(file, manifest=manifest, head=blank_head(width, sizes), examples=Examples.none(width, sizes))
+
+
+@dataclass(frozen=True)
+class Teaching:
+    old: ModelFile
+    classes: list[str]  # the model's own first
+    examples: Examples  # the model's own first
+    folds: Array
+
+    @classmethod
+    def of(cls, old: ModelFile, labels: Sequence[str], new: Examples, folds: Array) -> "Teaching":
+        """The new examples' classes are places in `labels`."""
+        classes = list(dict.fromkeys([*old.manifest.classes, *labels]))
+        new = replace(new, classes=np.array([classes.index(label) for label in labels])[new.classes])
+        return cls(old, classes, old.examples.followed_by(new), np.r_[old.examples.folds(), folds])
+
+    @property
+    def new(self) -> Array:
+        return np.arange(len(self.folds)) >= len(self.old.examples.classes)
+
+    def model(self) -> tuple[ModelFile, HeldOut]:
+        head, held_out = self._fit(np.ones(len(self.folds), bool))
+        rows = len(self.folds) if self._has_all_rows else None
+        manifest = self.old.manifest.model_copy(update={"classes": self.classes, "scores": {"rows": rows}})
+        return replace(self.old, manifest=manifest, head=head, examples=self.examples.to_keep()), held_out
+
+    def compare(self) -> list[dict[str, Any]]:
+        """How the old head and the new one judge each class's pictures, each held out of the new one's fit."""
+        originals = self.examples.originals
+        shown, before, after = self.examples[originals], *np.empty((2, len(originals)), object)
+        before[:] = _verdicts(self.old.head, shown)
+        for fold in np.unique(self.folds):
+            out = self.folds[originals] == fold
+            after[out] = _verdicts(self._fit(self.folds != fold)[0], shown[out])
+        return [
+            {"label": label, "examples": kind, "count": int(rows.sum())}
+            | {"old": _count(before[rows]), "new": _count(after[rows])}
+            for kind, marked in (("new", self.new[originals]), ("earlier", ~self.new[originals]))
+            for number, label in enumerate(self.classes)
+            if (rows := marked & (shown.classes == number)).any()
+        ]
+
+    @property
+    def _has_all_rows(self) -> bool:
+        """Whether the old model still holds every example that it has learnt from."""
+        manifest = self.old.manifest
+        return not manifest.classes or manifest.scores.get("rows") == len(self.old.examples.classes)
+
+    def _fit(self, rows: Array) -> tuple[Head, HeldOut]:
+        examples, layers, classes, folds = (
+            self.examples[rows],
+            self.old.manifest.layers,
+            len(self.classes),
+            self.folds[rows],
+        )
+        if self._has_all_rows:
+            return fit_head(examples, layers, classes, folds)
+        return extend_head(self.old.head, examples, self.new[rows], layers, classes, folds)
+
+
+def _verdicts(head: Head, examples: Examples) -> list[str]:
+    if not len(head.bias):
+        return ["unknown"] * len(examples.classes)
+    return [
+        "unknown" if strangeness > 1 else "right" if best == truth else "wrong"
+        for (best, _, strangeness), truth in zip(
+            head.judge(examples.features, examples.sizes), examples.classes, strict=True
+        )
+    ]
+
+
+def _count(verdicts: Array) -> dict[str, int]:
+    counts = Counter(verdicts.tolist())
+    return {verdict: counts[verdict] for verdict in _VERDICTS}

@@ -1,0 +1,96 @@
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge.errors import SortlineError
+from sortline.cli.options import Bits, Data, Json, Model, Rig, describe_score, report
+
+Output = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
+
+
+def teach(
+    model: Model,
+    data: Data,
+    output: Output,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Keep only the network, and forget the classes.")] = False,
+    rig: Rig = None,
+    defect: Annotated[
+        list[str] | None, typer.Option(help="A class that counts if even one view shows it. Repeat for more.")
+    ] = None,
+    bits: Bits = None,
+    as_json: Json = False,
+) -> None:
+    """Add classes or examples to a model in seconds, without torch."""
+    from dataclasses import replace
+
+    from edge.files import check_writable
+    from edge.model.file import ModelFile
+    from edge.rig import Rig as RigFile
+    from edge.settings import suggest
+    from sortline.loading import with_rig
+    from train.dataset import read_dataset
+    from train.progress import Progress
+    from train.teach import from_folders
+
+    check_writable(output)
+    old, dataset, calibration = ModelFile.read(model), read_dataset(data, "train"), RigFile.read(rig) if rig else None
+    known = [] if fresh else old.manifest.classes
+    if known:
+        old = with_rig(old, calibration, model)
+    for label in defect or ():
+        if label not in (classes := list(dict.fromkeys([*known, *dataset.classes]))):
+            raise SortlineError(f"--defect names {label!r}, which is no class; {suggest(label, classes)}")
+    new = from_folders(old, dataset, bits, Progress(), fresh=fresh, rig=calibration)
+    manifest = new.manifest.model_copy(
+        update={"defects": list(dict.fromkeys([*new.manifest.defects, *(defect or ())]))}
+    )
+    replace(new, manifest=manifest).write(output)
+
+    held_out, added = manifest.scores["held_out"], manifest.classes[len(known) :]
+    lines = [f"On held-out blocks of the new pictures: {describe_score(held_out)}"]
+    if len(manifest.classes) == 1:
+        lines = [f"A part is {manifest.classes[0]} or unknown. The miss rate is unmeasured: no bad part was shown."]
+    if old.manifest.preprocessing.rig and manifest.preprocessing.stereo and not manifest.preprocessing.rig:
+        lines.append("The new model measures no sizes; for those, pass --rig.")
+    lines.append(f"Wrote {output}, with the classes {', '.join(manifest.classes)}.")
+    result = {"model": str(output), "classes": manifest.classes, "added": added}
+    report(result | ({"held_out": held_out} if manifest.classes[1:] else {}), "\n".join(lines), as_json)
+
+
+def blank(
+    output: Output,
+    backbone: Annotated[str | None, typer.Option(help="A timm network. The default is MobileNetV4 small.")] = None,
+    weights: Annotated[Path | None, typer.Option(help="The backbone's weights, in place of a download.")] = None,
+    locate: Annotated[bool, typer.Option(help="Crop to the part. Otherwise the whole picture is the part.")] = True,
+    stereo: Annotated[bool, typer.Option("--stereo", help="For a left and a right camera. --rig implies it.")] = False,
+    rig: Rig = None,
+    as_json: Json = False,
+) -> None:
+    """Make a model with no classes, from which a new line starts without any pictures."""
+    from edge.files import check_writable
+    from edge.rig import Rig as RigFile
+    from edge.vision.locate import Locating
+    from edge.vision.prepare import Preprocessing
+    from edge.vision.rectify import Rectifier
+
+    if not all(map(find_spec, ("torch", "timm", "onnx"))):
+        raise SortlineError("a blank model is made with torch and timm; install sortline with the extra [train]")
+    check_writable(output)
+    settings = Preprocessing(
+        locating=Locating() if locate else None, stereo=stereo or bool(rig), rig=RigFile.read(rig) if rig else None
+    )
+    if settings.rig:
+        Rectifier(settings.rig)  # refuses the rig of a single camera
+
+    from train.backbone import SMALL, Pretrained
+    from train.blank import make_blank
+
+    file = make_blank(Pretrained(backbone=backbone or SMALL, weights=weights), settings)
+    file.write(output)
+    result = {"model": str(output), "backbone": file.manifest.backbone, "classes": []}
+    report(result, f"Wrote {output}. Every part is unknown to it until it is taught.", as_json)
+
+
+COMMANDS = [teach, blank]

@@ -1,0 +1,40 @@
+"""A blank model: a pretrained network, and no classes."""
+
+import cv2
+import numpy as np
+import torch
+
+from edge.backend.cpu import CpuBackend
+from edge.backend.cpu.network import OnnxNetwork
+from edge.errors import SortlineError
+from edge.frame import Frame
+from edge.model.examples import Examples
+from edge.model.file import Manifest, ModelFile, References
+from edge.model.fit import blank_head
+from edge.model.parity import measure_parity
+from edge.sim.belt import KINDS, render
+from edge.vision.features import Extractor
+from edge.vision.prepare import Preprocessing
+from export.graph import to_onnx
+from train.backbone import Pooled, Pretrained
+from train.network import Front, Network
+from train.seen import prepare
+
+
+def make_blank(options: Pretrained, settings: Preprocessing) -> ModelFile:
+    """With no pictures of its own, it is checked on rendered parts."""
+    side, random = settings.side, np.random.default_rng(0)
+    network = Network(Front(), Pooled(options.backbone, side, options.weights), side)
+    pictures = [cv2.resize(render(kind, random), (side + 16, side), interpolation=cv2.INTER_AREA) for kind in KINDS]
+    inputs = prepare([(frame, frame.box) for frame in map(Frame.of, pictures)], settings)
+    with torch.no_grad():
+        references = References(np.stack(pictures), network(torch.from_numpy(inputs)).numpy())
+    manifest = Manifest(
+        recipe="ridge", backbone=options.backbone, classes=[], preprocessing=settings, layers=network.layers
+    )
+    shape = sum(network.layers), settings.sizes
+    file = ModelFile(manifest, to_onnx(network, side), blank_head(*shape), Examples.none(*shape), references)
+    extract = Extractor(CpuBackend(), OnnxNetwork(file.graphs["fp32"]), settings, shape[0])
+    if not (parity := measure_parity(extract, file)).holds:
+        raise SortlineError(f"{options.backbone} does not survive export to ONNX ({parity}); choose another backbone")
+    return file

@@ -1,0 +1,138 @@
+"""Teach a model from folders, or from a line's snapshots. It takes no torch."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from edge.backend.cpu import CpuBackend
+from edge.backend.cpu.network import OnnxNetwork
+from edge.errors import SortlineError
+from edge.frame import Array, Frame
+from edge.model.examples import Examples
+from edge.model.file import ModelFile
+from edge.model.parity import check_unaltered
+from edge.model.teach import Teaching, emptied
+from edge.rig import Rig
+from edge.vision.features import Extractor
+from edge.vision.locate import Region
+from edge.vision.snapshot import Snapshot, as_image
+from train.augment import rim_colour, views
+from train.dataset import Dataset
+from train.evaluate import score
+from train.features import collect
+from train.progress import Progress
+from train.reader import Picture, Reader
+from train.seen import check_counts
+from train.splits import folds
+from train.survey import Survey, survey
+
+_VIEW_BUDGET, _MIN_VIEWS, _MAX_VIEWS = 240, 3, 8
+
+
+def from_folders(
+    file: ModelFile, dataset: Dataset, bits: int | None, progress: Progress, *, fresh: bool, rig: Rig | None = None
+) -> ModelFile:
+    """With `fresh`, or for a blank model, these pictures settle how parts are found."""
+    network, width = OnnxNetwork(file.graphs["fp32"], threads=1), sum(file.manifest.layers)
+    check_unaltered(_extractor(file, network), file, "the model")
+    if rig and not dataset.rights:
+        raise SortlineError(f"a rig is for pairs, but the classes in {dataset.folder} have no left and right folders")
+    found = survey(dataset, bits or (None if fresh else file.manifest.bits))
+    if not file.manifest.classes and dataset.rights:
+        rig = rig or file.manifest.preprocessing.rig
+    if fresh := fresh or not file.manifest.classes:
+        file = _adapted(file, found, rig, network)
+    elif file.manifest.preprocessing.stereo != bool(dataset.rights):
+        has, given = ("single pictures", "pairs")[:: 1 if dataset.rights else -1]
+        raise SortlineError(
+            f"the model takes {has}, but {dataset.folder} holds {given}; give it {has}, or pass --fresh"
+        )
+    dataset = replace(dataset, pictures={label: paths for label, paths in dataset.pictures.items() if paths})
+    check_new_classes(file.manifest.classes, {label: len(paths) for label, paths in dataset.pictures.items()})
+    count, found = len(dataset.labelled()), replace(found, preprocessing=file.manifest.preprocessing)
+    features = np.zeros((count, _count_views(count), width), np.float32)
+    examples, seen = collect(dataset, found, network, features, 0, progress, least=1)
+    check_new_classes(
+        file.manifest.classes, _counts(dataset.classes, examples), "readable pictures with a part in them"
+    )
+    if fresh and any(picture.region.at_edge for picture in seen):
+        file = replace(file, manifest=file.manifest.model_copy(update={"needs_whole_parts": False}))
+    return scored(Teaching.of(file, dataset.classes, examples, folds(seen)[examples.pictures]))
+
+
+def from_snapshots(file: ModelFile, labels: Sequence[str], snapshots: Iterable[Snapshot]) -> Teaching:
+    settings, classes, count = file.manifest.preprocessing, list(dict.fromkeys(labels)), _count_views(len(labels))
+    found = Survey(settings, None)
+    extract = Extractor(
+        CpuBackend(), OnnxNetwork(file.graphs["fp32"], threads=1), found.for_pictures, sum(file.manifest.layers)
+    )
+    pictures = [_picture(snapshot, found) for snapshot in snapshots]
+    images = [Frame.of(as_image(picture.frame)) for picture in pictures]
+    backgrounds, random, features = [rim_colour(image.pixels) for image in images], np.random.default_rng(0), []
+    for picture, image in zip(pictures, images, strict=True):
+        _, *varied = views(image, picture.region.crop, count, random, backgrounds, located=bool(settings.locating))
+        features.append(extract([(picture.frame, picture.region.crop), *varied]))
+    sizes = np.array([picture.log_sizes for picture in pictures], np.float32)
+    columns: list[Array] = [sizes, np.array([classes.index(label) for label in labels]), np.arange(len(labels))]
+    examples = Examples(np.concatenate(features), *(np.repeat(column, count, axis=0) for column in columns))
+    return Teaching.of(file, classes, examples, examples.folds())
+
+
+def scored(teaching: Teaching) -> ModelFile:
+    """The new model, whose manifest has the held-out score of the new pictures."""
+    (file, held_out), classes = teaching.model(), teaching.classes
+    new = teaching.new[teaching.examples.originals]
+    pairs = [(classes[true], classes[guess]) for true, guess in np.c_[held_out.truth, held_out.predicted][new]]
+    scores = file.manifest.scores | {"held_out": score(pairs, classes)}
+    return replace(file, manifest=file.manifest.model_copy(update={"scores": scores}))
+
+
+def check_new_classes(known: Sequence[str], counts: Mapping[str, int], kind: str = "pictures") -> None:
+    """A class that the model has gains from a single picture, but a new one needs some to hold out."""
+    spellings = {label.casefold(): label for label in known}
+    for label in counts:
+        if label not in known and (twin := spellings.setdefault(label.casefold(), label)) != label:
+            raise SortlineError(f"{label!r} differs from the class {twin!r} only in case; spell it so, or rename it")
+    check_counts({label: count for label, count in counts.items() if label not in known}, kind)
+
+
+def _picture(snapshot: Snapshot, found: Survey) -> Picture:
+    if not snapshot.right:
+        sized = snapshot.region if found.preprocessing.locating else Region.whole(snapshot.frame)
+        return Picture(snapshot.frame, snapshot.region, sized.log_sizes)
+    return Reader(_Pair(Path(), {}, snapshot=snapshot), found)(Path("a labelled pair"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Pair(Dataset):
+    snapshot: Snapshot
+
+    def frames(self, path: Path, bits: int | None) -> list[Frame]:
+        return self.snapshot.frames
+
+
+def _adapted(file: ModelFile, found: Survey, rig: Rig | None, network: OnnxNetwork) -> ModelFile:
+    """Blank, and with the preprocessing that the pictures call for."""
+    old, wanted = file.manifest.preprocessing, found.preprocessing
+    file = emptied(
+        file.with_preprocessing(locating=wanted.locating, channels=wanted.channels, stereo=wanted.stereo, rig=rig)
+    )
+    file = replace(file, manifest=file.manifest.model_copy(update={"bits": found.bits}))
+    if old.channels == wanted.channels:
+        return file
+    cuts = [(frame, frame.box) for frame in map(Frame.of, file.references.pictures)]
+    return replace(file, references=replace(file.references, features=_extractor(file, network)(cuts)))
+
+
+def _extractor(file: ModelFile, network: OnnxNetwork) -> Extractor:
+    return Extractor(CpuBackend(), network, file.manifest.preprocessing, sum(file.manifest.layers))
+
+
+def _count_views(pictures: int) -> int:
+    return int(np.clip(_VIEW_BUDGET // pictures, _MIN_VIEWS, _MAX_VIEWS))
+
+
+def _counts(classes: Sequence[str], examples: Examples) -> dict[str, int]:
+    return dict(zip(classes, np.bincount(examples.classes[examples.originals]).tolist(), strict=True))

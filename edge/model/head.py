@@ -24,14 +24,18 @@ class Head:
 
     def judge(self, features: Array, sizes: Array) -> list[tuple[int, float, float]]:
         """Each part's class, its confidence, and its strangeness, where 1 is the most that is still familiar."""
-        verdicts = _judge(
-            features, sizes, self.weights, self.bias, self.sizes, self.whitening, self.centres, self.radii
-        )
-        return [(int(best), confidence, strangeness) for best, confidence, strangeness in verdicts.tolist()]
+        chances, strangeness = self.weigh(features, sizes)
+        return list(zip(chances.argmax(1).tolist(), chances.max(1).tolist(), strangeness.tolist(), strict=True))
+
+    def weigh(self, features: Array, sizes: Array) -> tuple[Array, Array]:
+        """The chances, (parts, classes), and each part's strangeness to its likeliest class."""
+        if not len(self.bias):
+            return np.empty((len(features), 0)), np.full(len(features), np.inf)
+        return _weigh(features, sizes, self.weights, self.bias, self.sizes, self.whitening, self.centres, self.radii)
 
 
 @kernel
-def _judge(
+def _weigh(
     features: Array,
     sizes: Array,
     weights: Array,
@@ -40,9 +44,9 @@ def _judge(
     whitening: Array,
     centres: Array,
     radii: Array,
-) -> Array:
+) -> tuple[Array, Array]:
     """Compiled, because for one part the same in NumPy takes as long as locating it."""
-    verdicts, scores = np.empty((len(features), 3)), np.empty(len(bias))
+    chances, strangeness, scores = np.empty((len(features), len(bias))), np.empty(len(features)), np.empty(len(bias))
     for part in range(len(features)):
         best = 0
         for label in range(len(bias)):
@@ -52,15 +56,18 @@ def _judge(
                     scores[label] -= usual[label, 1, size] * (sizes[part, size] - usual[label, 0, size]) ** 2
             best = label if scores[label] > scores[best] else best
         total = squares = 0.0
-        for score in scores:
-            total += math.exp(score - scores[best])
+        for label in range(len(bias)):
+            chances[part, label] = math.exp(scores[label] - scores[best])
+            total += chances[part, label]
+        for label in range(len(bias)):
+            chances[part, label] /= total
         for axis in range(len(whitening)):
             squares += (_dot(whitening[axis, : axis + 1], features[part]) - centres[best, axis]) ** 2
         for size in range(sizes.shape[1]):
             if abs(sizes[part, size] - usual[best, 0, size]) > usual[best, 2, size]:
                 squares += math.inf
-        verdicts[part, 0], verdicts[part, 1], verdicts[part, 2] = best, 1 / total, math.sqrt(squares) / radii[best]
-    return verdicts
+        strangeness[part] = math.sqrt(squares) / radii[best]
+    return chances, strangeness
 
 
 @inlined

@@ -72,17 +72,16 @@ class Inspector:
             return self.judge(frame, regions[:most]), len(regions)
         pairs, lone = self._pairs.find(frame, _as_frame(right))
         parts = [self._judge_pair(*pair) for pair in pairs[:most]]
-        parts += [Part(None, 0.0, region.box, "seen by one camera only") for region in lone]
+        parts += [Part(None, 0.0, region.box, "seen by one camera only", region=region) for region in lone]
         return parts, len(pairs) + len(lone) if pairs else min(len(lone), 1)
 
     def judge(self, frame: Frame, regions: Sequence[Region]) -> list[Part]:
         """A verdict for each of these regions."""
-        if not regions:
-            return []
+        if not regions or not self.classes:
+            return [self._part(region, [], math.inf) for region in regions]
         with self._lock:
             features = self.extract([(frame, region.crop) for region in regions])
-        verdicts = self._head.judge(features, np.array([region.log_sizes for region in regions], np.float32))
-        return [self._part(region, *verdict) for region, verdict in zip(regions, verdicts, strict=True)]
+        return self._parts(regions, features, [region.log_sizes for region in regions])
 
     def _judge_pair(self, region: Region, cut: PairCut) -> Part:
         """The fused image gives the class. Fusion hides what one camera alone sees, so each view is judged too."""
@@ -90,9 +89,7 @@ class Inspector:
             features, (size, logs) = self.extract.of_pair(
                 cut, lambda views: part_sizes(region, cut, views, self._pairs.measuring)
             )
-        fused, *singles = (
-            self._part(region, *verdict) for verdict in self._head.judge(features, np.array([logs] * 3, np.float32))
-        )
+        fused, *singles = self._parts([region] * 3, features, [logs] * 3)
         part = next((view for view in (fused, *singles) if view.label is None), None) or self._reconcile(fused, singles)
         if self._needs_sizes and not part.unknown and any(map(math.isnan, logs)):
             part = _doubted(part, "its size could not be measured")
@@ -106,10 +103,16 @@ class Inspector:
                 return _doubted(fused, view.reason or "the views disagree")
         return fused
 
-    def _part(self, region: Region, best: int, confidence: float, strangeness: float) -> Part:
-        if math.isnan(confidence) or math.isnan(strangeness):
+    def _parts(self, regions: Sequence[Region], features: Array, log_sizes: list[list[float]]) -> list[Part]:
+        chances, strangeness = self._head.weigh(features, np.array(log_sizes, np.float32))
+        return list(map(self._part, regions, chances.tolist(), strangeness.tolist()))
+
+    def _part(self, region: Region, shares: list[float], strangeness: float) -> Part:
+        if math.isnan(sum(shares) + strangeness):
             return Part(None, 0.0, region.box, "not a number", region=region)
-        part = Part(self.classes[best], confidence, region.box, strangeness=strangeness, region=region)
+        confidence, chances = max(shares, default=0.0), dict(zip(self.classes, shares, strict=True))
+        label = self.classes[shares.index(confidence)] if shares else None
+        part = Part(label, confidence, region.box, chances=chances, strangeness=strangeness, region=region)
         if strangeness > 1:
             return _doubted(part, "unlike anything taught")
         return _doubted(part, "cut by the frame's edge") if region.at_edge and self.manifest.needs_whole_parts else part

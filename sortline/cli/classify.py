@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +40,8 @@ def classify(
             part = Part(None, 0.0, None, "unreadable")
         verdict = f"unknown ({part.reason})" if part.unknown else f"{part.label} {part.confidence:.2f}"
         size = " x ".join(f"{mm:.2f}" for mm in (part.length_mm, part.width_mm, part.height_mm) if mm is not None)
-        row = {"path": str(present[0]), "unknown": part.unknown, **asdict(part)}
+        shown = {field.name: getattr(part, field.name) for field in fields(part) if field.repr}
+        row = {"path": str(present[0]), "unknown": part.unknown, **shown}
         report(row, f"{present[0]}: {verdict}" + (f", {size} mm" if size else ""), as_json)
     if unreadable:
         raise SortlineError(

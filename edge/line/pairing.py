@@ -1,5 +1,6 @@
 """Which frame shows which trigger, when the controller triggers the camera over a wire."""
 
+import math
 from collections import deque
 from typing import Generic, TypeVar
 
@@ -18,6 +19,7 @@ class Pairing(Generic[Seen]):
     def __init__(self, min_delay_ns: int, max_delay_ns: int) -> None:
         self._min_delay_ns, self._max_delay_ns = min_delay_ns, max_delay_ns
         self.waiting: deque[Triggered] = deque()
+        self._given_up_ns = -math.inf  # the last trigger that was answered with no frame
         self._frames: deque[tuple[int, int, Seen]] = deque()
 
     def add(self, seen: Seen, after_ns: int, before_ns: int) -> None:
@@ -30,15 +32,12 @@ class Pairing(Generic[Seen]):
         while self._frames and self._frames[0][1] <= heard_ns:
             earliest_ns, latest_ns, seen = self._frames.popleft()
             causes = [each for each in self.waiting if each.timely and earliest_ns <= each.at_ns <= latest_ns]
-            if len(causes) == 1:
+            if len(causes) == 1 and self._given_up_ns < earliest_ns:
                 while (trigger := self.waiting.popleft()) is not causes[0]:
                     answers.append((trigger, None))
                 answers.append((trigger, seen))
         hopeless_ns = min(drained_ns - self._max_delay_ns, self._frames[0][0] if self._frames else drained_ns)
         while self.waiting and (self.waiting[0].at_ns < hopeless_ns or not self.waiting[0].timely):
-            answers.append((self.waiting.popleft(), None))
+            answers.append((trigger := self.waiting.popleft(), None))
+            self._given_up_ns = trigger.at_ns
         return answers
-
-    def forget(self) -> None:
-        self.waiting.clear()
-        self._frames.clear()

@@ -13,6 +13,7 @@ from edge.line.found import Batch, Scene
 from edge.line.shutters import Look, Shutter
 
 Seen = TypeVar("Seen")
+_HAIR_MM = 0.01
 
 
 class PulseFollower(Protocol[Seen]):
@@ -68,10 +69,11 @@ class Pulsed(Generic[Seen]):
         for trigger, (seen, received_ns) in self._shutter.answer(self._heard_ns, accepting and not self.ended):
             self._left -= trigger.timely
             batches += [replace(batch, received_ns=received_ns) for batch in self._follower.place(trigger, seen)]
-            if trigger.timely:
-                self.reached_ns, self.reached_mm = trigger.at_ns, self._follower.reached_mm(trigger.belt_mm)
-        if not self._shutter.waiting:
+        if not (waiting := self._shutter.waiting):
             self.reached_ns, self.reached_mm = self._heard_ns, self._follower.reached_mm(self._heard_mm)
+        elif waiting[0].timely:
+            self.reached_ns = waiting[0].at_ns - 1
+            self.reached_mm = self._follower.reached_mm(waiting[0].belt_mm - _HAIR_MM)
         self.patience_s = self._shutter.patience_s
         return batches, self._scene
 

@@ -33,6 +33,7 @@ class OnAnnouncement(Generic[Seen]):
         self._camera, self._look, self._max_delay_ns, self._now = camera, look, max_delay_ns, now
         self.waiting: deque[Triggered] = deque()
         self.patience_s = IDLE_S
+        self._last_ns, self._frame_s = 0, _FRAME_TIMEOUT_S  # the last trigger, and how long frames have lately taken
 
     def answer(self, heard_ns: int, accepting: bool) -> list[tuple[Triggered, Seen]]:
         answers = [(self.waiting[0], self._look(self._shoot(self.waiting[0])))] if self.waiting else []
@@ -42,12 +43,18 @@ class OnAnnouncement(Generic[Seen]):
         return answers
 
     def _shoot(self, trigger: Triggered) -> Shot | Missed:
+        pitch_ns, self._last_ns = trigger.at_ns - self._last_ns, trigger.at_ns
         if not trigger.timely:
             return _UNANNOUNCED
         if self._camera.live and (len(self.waiting) > 1 or self._now() - trigger.at_ns > self._max_delay_ns):
             return Missed("it had left the camera's view")
+        # Waiting for a frame that never comes must not cost the next part too.
+        timeout_s = max(2 * self._frame_s, 0.6 * pitch_ns / 1e9) if self._camera.live else _FRAME_TIMEOUT_S
         self._camera.trigger()
-        return self._camera.grab(_FRAME_TIMEOUT_S) or Missed("the camera sent no frame")
+        asked_ns = self._now()
+        shot = self._camera.grab(min(timeout_s, _FRAME_TIMEOUT_S))
+        self._frame_s = max((self._now() - asked_ns) / 1e9, 0.5 * self._frame_s)
+        return shot or Missed("the camera sent no frame")
 
 
 class OnWire(Generic[Seen]):

@@ -230,10 +230,9 @@ class Board:
 
     def _take(self, shot: wire.Shot) -> None:
         at, gate = unwrap(shot.at, self.position), self._gates.get(shot.output)
-        if not gate or self._armed_at is None or at < self._armed_at:
-            self._send(wire.Done(shot.number, wire.VOID))
-        elif self._front(gate.setting) - at > self._start.slack:
-            self._clear_to = self.position  # it may be short of the reject gate, and must not get past that
-            self._send(wire.Done(shot.number, wire.LATE))
-        else:
+        void = self._armed_at is None or at < self._armed_at
+        if gate and not void and self._front(gate.setting) - at <= self._start.slack:
             heapq.heappush(gate.shots, (at, shot.length, shot.number))
+        else:  # its part may be short of a reject gate, and must not get past that
+            self._clear_to = max(self._clear_to, self.position, at + shot.length)
+            self._send(wire.Done(shot.number, wire.LATE if gate and not void else wire.VOID))

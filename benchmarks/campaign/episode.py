@@ -1,0 +1,165 @@
+"""One run of one line, with everything going wrong, and the judgement on it."""
+
+from collections import Counter
+from collections.abc import Callable
+from random import Random
+
+from benchmarks.campaign.devices import Camera, Port
+from benchmarks.campaign.lines import PITCH_MM, POCKETS, Kind, load, station_of, wants_of
+from benchmarks.campaign.plant import MS, Item, Plant
+from benchmarks.campaign.sight import sight
+from edge.camera.reopening import ReopeningCamera
+from edge.controller.choice import start_message
+from edge.controller.gates import Gates
+from edge.controller.native import NativeController
+from edge.line.ledger import Entry
+from edge.line.loop import Line
+
+BYTE_FAULTS = ("corrupted bytes", "lost bytes", "repeated bytes")
+LINE_FAULTS = (*BYTE_FAULTS, "controller resets", "power cuts", "host stalls", "camera unplugged", "speed changes")
+HARMLESS = {"speed changes", "wrap-around"}  # these excuse nothing: the parts that they hit must still be sorted
+_GATES_MM = 420  # from the camera to past the last gate
+_VIEW_MM = {"sensor": 15, "carrier": POCKETS * PITCH_MM, "vision": 160}  # how far ahead of its place a part is seen
+
+
+class Episode:
+    def __init__(self, kind: Kind, parts: int, seed: str) -> None:
+        self.kind, self.chance, self.station = kind, Random(seed), station_of(kind)
+        self.plant = Plant(self.station, *load(kind, self.station.line.rows, parts, self.chance), self.chance)
+        self.entries: list[Entry] = []
+        self.counts: Counter[str] = Counter()
+        self.dark_times_ns: list[int] = []  # when the controller lost its power
+        self._unplugged_until_ns = [0]
+        self._cause: tuple[str, float] | None = ("loaded at start-up", 0.0)  # the fault under way, and where it began
+        self._calm_at_ns = self._next_at_ns = self.plant.now_ns
+        self._counters, self._permit, self._excused = self.plant.counters, False, True
+        self._first_part = 2**32 - self.chance.randrange(100, 400)
+        self.line = self._start_host()
+        self.plant.on_tick = self._watch_permit
+
+    def run(self) -> Counter[str]:
+        plant, end_mm = self.plant, self.plant.items[-1].at_mm
+        give_up_ns = plant.now_ns + int(20 * end_mm + 60_000) * MS
+        while plant.belt_mm < end_mm + _GATES_MM + 200 and plant.now_ns < give_up_ns:
+            self.line.step()
+            self._operate(inject=plant.belt_mm < end_mm - 1000)
+        self.counts["wrong: the line never recovered"] += plant.now_ns >= give_up_ns
+        self.line.run(0)
+        return self._judge()
+
+    def _start_host(self) -> Line:
+        plant, station = self.plant, self.station
+
+        def now() -> int:
+            return plant.now_ns
+
+        camera = ReopeningCamera(lambda: Camera(plant, self._unplugged_until_ns))
+        self.camera = camera
+        controller = NativeController(lambda: Port(plant), Gates(station.line, station.gate), start_message(station), now)
+        controller.open()
+        while not controller.ready:
+            controller.poll(0.02)
+        jobs, trigger = sight(plant, camera)
+        line = Line(station, jobs, camera, trigger, controller, self._first_part, now, plant.run)
+        line.hooks.record.append(self.entries.append)
+        camera.start(free=station.line.trigger == "vision")
+        return line
+
+    def _operate(self, inject: bool) -> None:
+        """Press reset when the line has stopped, and break something a little after it has recovered."""
+        plant, now_ns = self.plant, self.plant.now_ns
+        if (counters := plant.counters) != self._counters:
+            if any(now > before for now, before in zip(counters, self._counters, strict=True)):
+                self._hit("wrap-around", plant.belt_mm)
+            self._counters = counters
+        stopped = self.line.permit.latched
+        if stopped and now_ns > max(self._calm_at_ns, plant.pressed_until_ns + 300 * MS) and not plant.mm_s:
+            plant.pressed_until_ns, self._excused = now_ns + 100 * MS, True
+        if self.line.state != "running" or not (plant.board and plant.board.permit) or plant.mm_s != plant.wanted_mm_s:
+            self._calm_at_ns = max(self._calm_at_ns, now_ns + 60 * MS * (not stopped))
+        elif self._cause and now_ns > self._calm_at_ns:
+            self._hit(*self._cause)
+            self._cause, self._next_at_ns = None, now_ns + self.chance.randrange(2000, 12_000) * MS
+        elif inject and not self._cause and now_ns > self._next_at_ns:
+            self._inject(self.chance.choice(LINE_FAULTS))
+
+    def _inject(self, fault: str) -> None:
+        plant, chance = self.plant, self.chance
+        self._cause, ms = (fault, plant.belt_mm), chance.choice([50, 150, 400, 1500])
+        if fault in BYTE_FAULTS:
+            plant.mangle = _mangler(fault, chance)
+            plant.after(ms, lambda: setattr(plant, "mangle", None))
+            ms += 200
+        elif fault == "host stalls":
+            plant.run(ms / 1000)
+            ms = 200
+        elif fault == "camera unplugged":
+            self._unplugged_until_ns[0] = plant.now_ns + ms * MS
+        elif fault == "speed changes" and self.kind.encoder:
+            plant.wanted_mm_s = chance.choice([0, 200, 600])
+            plant.after(ms, lambda: setattr(plant, "wanted_mm_s", self.station.line.nominal_mm_s))
+        elif fault == "speed changes":
+            self._cause, plant.wanted_mm_s = ("stops with no encoder", plant.belt_mm), 0
+            plant.after(ms, lambda: setattr(plant, "wanted_mm_s", self.station.line.nominal_mm_s))
+        else:
+            self.dark_times_ns.append(plant.now_ns)
+            plant.cut_power()
+            plant.after(ms, plant.boot)
+            if fault == "power cuts":
+                self._lose_host(ms)
+        self._calm_at_ns = plant.now_ns + (ms + 60) * MS
+
+    def _lose_host(self, ms: int) -> None:
+        self.camera.close()
+        self._first_part += 100_000
+        self.counts["parts on their way at a power cut"] += 0
+        self.plant.run(ms / 1000 + 0.01)
+        self.line = self._start_host()
+        if self.station.controller.latches:  # as the marker in the records does
+            self.line.permit.fault("a power cut", self.plant.now_ns)
+
+    def _hit(self, fault: str, since_mm: float) -> None:
+        for item in self.plant.between(since_mm - _GATES_MM, self.plant.belt_mm + _VIEW_MM[self.kind.trigger]):
+            item.faults.add(fault)
+
+    def _watch_permit(self) -> None:
+        permit = bool(self.plant.board and self.plant.board.permit)
+        if permit and not self._permit:
+            self.counts["wrong: the belt restarted by itself"] += self.kind.stops and not self._excused
+            self._excused = False
+        self._permit = permit
+
+    def _judge(self) -> Counter[str]:
+        counts, wants, plant = self.counts, wants_of(self.kind), self.plant
+        recorded = {int(entry.decision.seen.box.x): entry for entry in self.entries if entry.decision.seen and entry.decision.seen.box}
+        counts["wrong: a number was used twice"] += len(self.entries) - len({entry.part for entry in self.entries})
+        for item in plant.items:
+            outlets = plant.outlets(item)
+            counts["parts"] += 1
+            counts.update(f"hit by {fault}" for fault in item.faults)
+            for wrong in self._wrongs(item, outlets, recorded.get(item.number)):
+                counts[f"wrong: {wrong}"] += 1
+            if item.kind == "good" and item.faults <= HARMLESS:
+                counts["untouched good parts"] += 1
+                counts["untouched good parts delivered"] += outlets == {wants["good"]}
+        return counts
+
+    def _wrongs(self, item: Item, outlets: set[int], entry: Entry | None) -> list[str]:
+        wants, wrongs = wants_of(self.kind), []
+        if wants["good"] in outlets and not (item.kind == "good" and item.inspected):
+            wrongs.append("an uninspected or bad part ended among the good")
+        if outlets - {wants[item.kind] if item.inspected else 0, wants["bad"], 0}:
+            wrongs.append("a gate fired for the wrong part")
+        return wrongs
+
+
+def _mangler(fault: str, chance: Random) -> Callable[[bytes], bytes]:
+    def mangle(data: bytes) -> bytes:
+        at, length = chance.randrange(len(data)), chance.choice([1, 3, 40])
+        if chance.random() < 0.5:
+            return data
+        if fault == "corrupted bytes":
+            return data[:at] + bytes([data[at] ^ chance.randrange(1, 256)]) + data[at + 1 :]
+        return data[:at] + data[at + length :] if fault == "lost bytes" else data[: at + length] + data[at * (length < 40) :]
+
+    return mangle

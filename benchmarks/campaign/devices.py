@@ -90,4 +90,6 @@ class Camera:
             return
         delay_ns = 6 * MS + plant.chance.randrange(MS) + (fault == "late frames") * plant.chance.randrange(20, 80) * MS
         shot = Shot(View(plant.belt_mm), exposed_at_ns=int((plant.now_ns - self._opened_ns + MS) * 1.00005))
-        self._frames.append((plant.now_ns + delay_ns, Missed("it was incomplete") if fault == "failed frames" else shot))
+        self._frames.append(
+            (plant.now_ns + delay_ns, Missed("it was incomplete") if fault == "failed frames" else shot)
+        )

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from random import Random
 
 from benchmarks.campaign.devices import Camera, Port
+from benchmarks.campaign.judge import WRONGS, judge
 from benchmarks.campaign.lines import PITCH_MM, POCKETS, Kind, load, station_of, wants_of
-from benchmarks.campaign.plant import MS, Item, Plant
+from benchmarks.campaign.plant import MS, Plant
 from benchmarks.campaign.sight import sight
 from edge.camera.reopening import ReopeningCamera
 from edge.controller.choice import start_message
@@ -17,7 +18,6 @@ from edge.line.loop import Line
 
 BYTE_FAULTS = ("corrupted bytes", "lost bytes", "repeated bytes")
 LINE_FAULTS = (*BYTE_FAULTS, "controller resets", "power cuts", "host stalls", "camera unplugged", "speed changes")
-HARMLESS = {"speed changes", "wrap-around"}  # these excuse nothing: the parts that they hit must still be sorted
 _GATES_MM = 420  # from the camera to past the last gate
 _VIEW_MM = {"sensor": 15, "carrier": POCKETS * PITCH_MM, "vision": 160}  # how far ahead of its place a part is seen
 
@@ -43,9 +43,9 @@ class Episode:
         while plant.belt_mm < end_mm + _GATES_MM + 200 and plant.now_ns < give_up_ns:
             self.line.step()
             self._operate(inject=plant.belt_mm < end_mm - 1000)
-        self.counts["wrong: the line never recovered"] += plant.now_ns >= give_up_ns
+        self.counts[WRONGS[6]] += plant.now_ns >= give_up_ns
         self.line.run(0)
-        return self._judge()
+        return self.counts + judge(plant, wants_of(self.kind), self.entries, self.dark_times_ns)
 
     def _start_host(self) -> Line:
         plant, station = self.plant, self.station
@@ -55,7 +55,9 @@ class Episode:
 
         camera = ReopeningCamera(lambda: Camera(plant, self._unplugged_until_ns))
         self.camera = camera
-        controller = NativeController(lambda: Port(plant), Gates(station.line, station.gate), start_message(station), now)
+        controller = NativeController(
+            lambda: Port(plant), Gates(station.line, station.gate), start_message(station), now
+        )
         controller.open()
         while not controller.ready:
             controller.poll(0.02)
@@ -112,7 +114,6 @@ class Episode:
     def _lose_host(self, ms: int) -> None:
         self.camera.close()
         self._first_part += 100_000
-        self.counts["parts on their way at a power cut"] += 0
         self.plant.run(ms / 1000 + 0.01)
         self.line = self._start_host()
         if self.station.controller.latches:  # as the marker in the records does
@@ -125,32 +126,9 @@ class Episode:
     def _watch_permit(self) -> None:
         permit = bool(self.plant.board and self.plant.board.permit)
         if permit and not self._permit:
-            self.counts["wrong: the belt restarted by itself"] += self.kind.stops and not self._excused
+            self.counts[WRONGS[5]] += self.kind.stops and not self._excused
             self._excused = False
         self._permit = permit
-
-    def _judge(self) -> Counter[str]:
-        counts, wants, plant = self.counts, wants_of(self.kind), self.plant
-        recorded = {int(entry.decision.seen.box.x): entry for entry in self.entries if entry.decision.seen and entry.decision.seen.box}
-        counts["wrong: a number was used twice"] += len(self.entries) - len({entry.part for entry in self.entries})
-        for item in plant.items:
-            outlets = plant.outlets(item)
-            counts["parts"] += 1
-            counts.update(f"hit by {fault}" for fault in item.faults)
-            for wrong in self._wrongs(item, outlets, recorded.get(item.number)):
-                counts[f"wrong: {wrong}"] += 1
-            if item.kind == "good" and item.faults <= HARMLESS:
-                counts["untouched good parts"] += 1
-                counts["untouched good parts delivered"] += outlets == {wants["good"]}
-        return counts
-
-    def _wrongs(self, item: Item, outlets: set[int], entry: Entry | None) -> list[str]:
-        wants, wrongs = wants_of(self.kind), []
-        if wants["good"] in outlets and not (item.kind == "good" and item.inspected):
-            wrongs.append("an uninspected or bad part ended among the good")
-        if outlets - {wants[item.kind] if item.inspected else 0, wants["bad"], 0}:
-            wrongs.append("a gate fired for the wrong part")
-        return wrongs
 
 
 def _mangler(fault: str, chance: Random) -> Callable[[bytes], bytes]:
@@ -160,6 +138,10 @@ def _mangler(fault: str, chance: Random) -> Callable[[bytes], bytes]:
             return data
         if fault == "corrupted bytes":
             return data[:at] + bytes([data[at] ^ chance.randrange(1, 256)]) + data[at + 1 :]
-        return data[:at] + data[at + length :] if fault == "lost bytes" else data[: at + length] + data[at * (length < 40) :]
+        return (
+            data[:at] + data[at + length :]
+            if fault == "lost bytes"
+            else data[: at + length] + data[at * (length < 40) :]
+        )
 
     return mangle

@@ -29,6 +29,7 @@ class Item:
     kind: str
     inspected: bool = False
     detected: bool = False
+    passed_ns: int = 0  # when its centre was at the camera
     faults: set[str] = field(default_factory=set)
 
 
@@ -48,9 +49,8 @@ class Plant:
         self.to_host, self.to_board = bytearray(), bytearray()
         self.on_trigger: Callable[[Pulse], None] = lambda pulse: None
         self.on_tick: Callable[[], None] = lambda: None
-        self.trigger_times_ns: list[int] = []
         self.pressed_until_ns = 0
-        self._pulses = deque(pulses)
+        self._pulses, self._coming = deque(pulses), deque(items)
         self._places = [item.at_mm for item in items]
         self._timers: list[tuple[int, int, Callable[[], None]]] = []
         self._order = itertools.count()
@@ -115,9 +115,12 @@ class Plant:
             pulse = self._pulses.popleft()
             self._move(end_ns - int((end_mm - pulse.at_mm) / self.mm_s * 1e9), pulse.at_mm)
             if board and board.detect(self._board_ns):
-                self.trigger_times_ns.append(self.now_ns)
+                for item in pulse.items if line.trigger == "sensor" else ():
+                    item.detected = True
                 self.on_trigger(pulse)
         self._move(end_ns, end_mm)
+        while self._coming and self._coming[0].at_mm < end_mm:
+            self._coming.popleft().passed_ns = end_ns
         if board:
             board.inputs = wire.RUNNING * (self.mm_s == line.speed_mm_s) | wire.RESET * (end_ns < self.pressed_until_ns)
             if self.to_board:

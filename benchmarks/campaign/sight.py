@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from benchmarks.campaign.devices import View
 from benchmarks.campaign.plant import PART_MM, Item, Plant
 from edge.camera.reopening import ReopeningCamera
 from edge.frame import Box
@@ -23,7 +22,11 @@ def sight(plant: Plant, camera: ReopeningCamera) -> tuple[Jobs, Trigger]:
         def classify(self, frame: Any, right: Any = None) -> Part:
             plant.run(_THINKING_S)
             seen = plant.between(frame.belt_mm - PART_MM / 2, frame.belt_mm + PART_MM / 2)
-            return _verdict(seen[0]) if len(seen) == 1 else Part(None, 0, None, "several parts" if seen else "no part found")
+            return (
+                _verdict(seen[0])
+                if len(seen) == 1
+                else Part(None, 0, None, "several parts" if seen else "no part found")
+            )
 
     jobs = Jobs(TrueJob(None, Rules(station.rule, station.line.failsafe_outlet)))
     return jobs, pulsed(station, camera, Sensor(jobs), lambda: plant.now_ns)

@@ -19,6 +19,7 @@ class Triggered:
     at_ns: int
     belt_mm: float
     timely: bool = True  # if not, only the count is known, and no picture can belong to it
+    count: int | None = None  # of the encoder, also where the line is timed without it
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Moved:
     belt_mm: float
     moving: bool | None = None  # if the controller knows
     blocked: bool = False  # the photo-eye
+    interlocked: bool = False
+    count: int | None = None
 
 
 @dataclass(frozen=True)

@@ -151,7 +151,8 @@ class Host:
                 self._count_to((triggers - 1) % 2**16, now_ns)
                 assert self.triggers is not None
                 self.triggers += 1
-                self._events.append(Triggered(self.triggers, *self._place(clock_us, count, now_ns)))
+                at_ns, belt_mm = self._place(clock_us, count, now_ns)
+                self._events.append(Triggered(self.triggers, at_ns, belt_mm, count=self._count))
             case wire.Counted(triggers):
                 self._count_to(triggers, now_ns)
             case wire.Done(number, fate) if order := self._shots.pop(number, None):
@@ -176,7 +177,8 @@ class Host:
             self._moved_at_ns = now_ns
         moving = now_ns - self._moved_at_ns < _STILL_NS if self._start.encoder else bool(status.inputs & wire.RUNNING)
         if self.ready and self.triggers is not None and status.triggers == self.triggers % 2**16:
-            self._events.append(Moved(at_ns, self._belt_mm, moving, bool(status.inputs & wire.EYE)))
+            blocked, interlocked = bool(status.inputs & wire.EYE), bool(status.inputs & wire.INTERLOCK)
+            self._events.append(Moved(at_ns, self._belt_mm, moving, blocked, interlocked, self._count))
 
     def _place(self, clock_us: int, count: int, now_ns: int) -> tuple[int, float]:
         """A moment on the host's clock, and on the belt."""

@@ -4,6 +4,7 @@ import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,12 +52,12 @@ def open_line(
             )
             port = simulated.port
         controller = stack.enter_context(closing(make_controller(station, port)))
-        _handshake(controller, port)
+        handshake(controller, port)
         line = Line(station, jobs, camera, trigger, controller, first_part)
         if simulated:
-            line.hooks.stopping.append(simulated.run_empty)
+            line.hooks.stopping.append(partial(simulated.feed, 0))
         if station.controller.latches:
-            stack.enter_context(_remembered(line, station.records / "stopped"))
+            stack.enter_context(_remembered(line, station.stop_marker))
         camera.start(free=kind == "vision")
         # What start-up made lives to the end: the collector need not stop the loop to look through it.
         gc.freeze()
@@ -80,7 +81,7 @@ def pulsed(
     return Pulsed(follower, shutter, camera.length, now)
 
 
-def _handshake(controller: Controller, port: str) -> None:
+def handshake(controller: Controller, port: str) -> None:
     controller.open()
     try:
         while not controller.ready:

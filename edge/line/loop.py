@@ -73,8 +73,7 @@ class Line:
 
     def fire(self, gate: int) -> None:
         """Test the gate with this place in the station file, from 1."""
-        if self.station.controller.protocol != "sortline" or not 1 <= gate <= len(self.station.gate):
-            raise SortlineError(f"the station times no gate {gate}; it has {len(self.station.gate)} [[gate]] entries")
+        self.station.check_test_fire(gate)
         if self._controller.permitted or not self._controller.ready:
             raise SortlineError("a gate is tested only while the line is stopped and its controller answers")
         self._requests.append(lambda: self._controller.fire(gate - 1) if self._controller.ready else None)

@@ -38,8 +38,9 @@ class SimulatedController:
         self._thread = threading.Thread(target=self._serve, name="simulated controller", daemon=True)
         self._thread.start()
 
-    def run_empty(self) -> None:
-        self._left = 0
+    def feed(self, parts: int) -> None:
+        """From now on, so many more."""
+        self._left = parts
 
     def close(self) -> None:
         self._closing = True
@@ -48,9 +49,10 @@ class SimulatedController:
         os.close(self._slave)
 
     def _serve(self) -> None:
-        board, due_ns, wait_s, last = self.board, None, 0.0, None
+        due_ns, wait_s, last = None, 0.0, None
         while not self._closing:
             data = os.read(self._master, 65536) if select.select([self._master], [], [], wait_s)[0] else b""
+            board = self.board
             now_ns, wait_s = time.monotonic_ns(), _BUSY_TICK_S if board.busy else _TICK_S
             board.count = int(now_ns * self._counts_per_s / 1e9)
             board.receive(data, now_ns)

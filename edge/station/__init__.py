@@ -20,7 +20,7 @@ from edge.station.line import GateSettings, LineSettings, check_gates, numbered
 from edge.station.mqtt import MqttSettings
 from edge.station.rules import Rule, check_rules, good_at_outlet_0
 from edge.station.storage import StorageSettings
-from edge.station.teaching import TeachingSettings
+from edge.station.teaching import NamedJobs, TeachingSettings
 from edge.station.vision import VisionSettings
 
 MAX_BYTES = 1 << 20
@@ -37,6 +37,7 @@ class Station(Settings):
     carrier: CarrierSettings = CarrierSettings()
     controller: ControllerSettings = ControllerSettings()
     rule: OneOrMore[Rule] = Field([])
+    job: NamedJobs = Field([])
     gate: Annotated[OneOrMore[GateSettings], Field(max_length=255), AfterValidator(numbered)] = Field([])
     grading: GradingSettings = GradingSettings()
     teaching: TeachingSettings = TeachingSettings()
@@ -52,6 +53,20 @@ class Station(Settings):
     def deadline_ms(self) -> float | None:
         """From the exposure to the nearest gate's time."""
         return min((gate.deadline_ms(self.line) for gate in self.gate), default=None)
+
+    @property
+    def inspection_ms(self) -> float | None:
+        """How much of the deadline is left for the camera and the inspection."""
+        return min((gate.deadline_ms(self.line) - gate.overhead_ms(self.line) for gate in self.gate), default=None)
+
+    @property
+    def stop_marker(self) -> Path:
+        """While this file is there, the belt starts only after a reset."""
+        return self.records / "stopped"
+
+    def check_test_fire(self, gate: int) -> None:
+        if self.controller.protocol != "sortline" or not 1 <= gate <= len(self.gate):
+            raise SortlineError(f"the station times no gate {gate}; it has {len(self.gate)} [[gate]] entries")
 
     def check_model(self, manifest: Manifest | None) -> None:
         """Refuse a station that asks of its model what the model cannot give."""
@@ -106,13 +121,20 @@ class Station(Settings):
         return self
 
 
-def read_station(path: Path) -> Station:
+class Draft(Station):
+    """A station that is being set up: its gates and its belt's speed need not be filled in yet."""
+
+    def check_outlets(self, rules: list[Rule]) -> None:
+        """Nothing is sorted."""
+
+
+def read_station(path: Path, kind: type[Station] = Station) -> Station:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise SortlineError(f"{path} is over 1 MB, so it is no station file")
-        return Station.model_validate(tomli.loads(text), context=path.absolute().parent)
+        return kind.model_validate(tomli.loads(text), context=path.absolute().parent)
     except OSError as error:
         raise SortlineError(f"cannot read the station file {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -68,6 +68,11 @@ class GateSettings(Settings):
         early_mm, _ = self.stretch_mm(line.part_mm, line.nominal_mm_s)
         return 1000 * (self.distance_mm + early_mm) / line.nominal_mm_s - self.delay_ms
 
+    def overhead_ms(self, line: LineSettings) -> float:
+        """A verdict waits until no other part is near enough to be hit too. Carriers keep their parts apart."""
+        _, late_mm = self.stretch_mm(line.part_mm, line.nominal_mm_s)
+        return _LINK_MS + (0 if line.pitch_mm else 1000 * (late_mm + line.part_mm / 2) / line.nominal_mm_s)
+
 
 def numbered(gates: list[GateSettings]) -> list[GateSettings]:
     """A gate that names no output has its place in the file."""
@@ -99,8 +104,7 @@ def _complaint(line: LineSettings, gate: GateSettings) -> str | None:
     speed_mm_s = line.nominal_mm_s
     early_mm, late_mm = gate.stretch_mm(line.part_mm, speed_mm_s)
     pulse_ms = 1000 * (late_mm - early_mm) / speed_mm_s
-    # A verdict waits until no other part is near enough to be hit too. Carriers keep their parts apart.
-    needed_ms = _LINK_MS + (0 if line.pitch_mm else 1000 * (late_mm + line.part_mm / 2) / speed_mm_s)
+    needed_ms = gate.overhead_ms(line)
     clearing_ms = 1000 * gate.distance_mm / speed_mm_s if gate.outlet == line.failsafe_outlet else 0
     if gate.row > line.rows:
         return f"is in row {gate.row}, but the line has {line.rows}; set rows in [line]"

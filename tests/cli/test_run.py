@@ -48,10 +48,10 @@ def test_text_lines_arrive_on_the_port(tmp_path, rendered, backend_name):
 def test_gates_fire_for_the_emulators_pictures(tmp_path, rendered):
     pytest.importorskip("pypylon")
     pulses = []
-    with closing(SimulatedController(8, fire=pulses.append)) as controller:
+    with closing(SimulatedController(8, 10, pulses.append)) as controller:
         rest = f'[controller]\nport = "{controller.port}"\n{GATES}'
         rows("run", station(tmp_path, "pylon:0815-0000", camera=f'images = "{rendered}"', rest=rest), "--parts", 8)
-    assert [(pulse.part, pulse.outlet) for pulse in pulses] == [pair for pair in enumerate(OUTLETS, 1) if pair[1]]
+    assert [(pulse.part, pulse.output + 1) for pulse in pulses] == [pair for pair in enumerate(OUTLETS, 1) if pair[1]]
 
 
 def start(path):
@@ -73,13 +73,16 @@ def test_a_signal_stops_it_cleanly(tmp_path, rendered, number):
     assert 0 < summary["parts"] == len(rows("log", path)) < 8
 
 
-def test_an_unplugged_controller_ends_the_run_with_its_parts_recorded(tmp_path, rendered):
+def test_an_unplugged_controller_is_waited_for_with_its_parts_recorded(tmp_path, rendered):
     controller = SimulatedController(1)
     path = station(
         tmp_path, rendered, rest=f'[controller]\nport = "{controller.port}"\n{GATES.replace("900", "60000")}'
     )
     with start(path) as process:
         controller.close()
+        time.sleep(1)
+        assert process.poll() is None
+        process.terminate()
         assert "cable" in process.stderr.read()
     assert process.returncode == 1
     assert [(row["outcome"], row["outlet"]) for row in rows("log", path)] == [("lost", 0)]

@@ -6,6 +6,8 @@ from edge.station import read_station
 CAMERA = '[[camera]]\nsource = "eggs"\n'
 CLEAN = f'model = "m.sortline"\n{CAMERA}[[rule]]\nlabel = "1"\noutlet = 1\n'
 REAL = f'{CAMERA}[controller]\nport = "/dev/ttyACM0"\n[[rule]]\noutlet = 1\n'
+ROWS = REAL + '[line]\ntrigger = "carrier"\nrows = 2\npitch_mm = 80\nspeed_mm_s = 1000\n'
+ROWS += "[[gate]]\noutlet = 1\ndistance_mm = 500\n"
 
 
 def read(folder, text):
@@ -57,6 +59,11 @@ def test_a_file_as_people_type_it_reads_like_a_clean_one(tmp_path, text):
         (CAMERA + "[line]\nfailsafe_outlet = 1", "can_stop_belt"),
         ('[[camera]]\nsource = "pylon:4001"\n[controller]\nprotocol = "text"', "announces no parts"),
         (CAMERA + '[controller]\ntemplate = "{outlet}"', 'protocol = "text"'),
+        (CLEAN.replace('"1"', '"Good"').replace("outlet = 1", "outlet = 0"), "'Good' to outlet 0"),
+        (CAMERA + "[line]\nrows = 2", "one row"),
+        (ROWS, "outlet 1 has no gate in row 2 of 2"),
+        (ROWS + "[[gate]]\noutlet = 1\nrow = 2\ndistance_mm = 500\npulse_ms = 90", "gate 2 would hit the next carrier"),
+        (REAL + "[[gate]]\noutlet = 1\ndistance_mm = 500\nmax_on_ms = 40\n[line]\nspeed_mm_s = 1000", "50 ms.* 40"),
         (REAL, "outlet 1 has no gate"),
         (REAL + "[[gate]]\noutlet = 1\ndistance_mm = 20", "speed_mm_s"),
         (

@@ -1,0 +1,65 @@
+"""What became of each part, from the belt's truth."""
+
+import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from benchmarks.campaign.plant import MS, Item, Plant
+from edge.line.ledger import Entry
+
+HARMLESS = {"speed changes", "wrap-around"}  # these excuse nothing: the parts that they hit must still be sorted
+WRONGS = (
+    "an uninspected or bad part ended among the good",
+    "a gate fired for the wrong part",
+    "a detected part has no record",
+    "an untouched part has two records, or a wrong one",
+    "a number was used twice",
+    "the belt restarted by itself",
+    "the line never recovered",
+)
+
+
+def judge(plant: Plant, wants: dict[str, int], entries: list[Entry], dark_times_ns: list[int]) -> Counter[str]:
+    counts = Counter({"parts": len(plant.items), WRONGS[4]: len(entries) - len({entry.part for entry in entries})})
+    records = match(plant.items, entries)
+    for item in plant.items:
+        outlets = plant.outlets(item)
+        counts.update(f"hit by {fault}" for fault in item.faults)
+        counts.update(wrongs(item, wants, outlets, records[item.number]))
+        if item.detected and not records[item.number]:
+            # What is in memory when the power goes is gone: up to the gates in the host, and 60 ms in the controller.
+            untold = any(-2 * MS <= dark_ns - item.passed_ns <= 60 * MS for dark_ns in dark_times_ns)
+            counts["unrecorded at a loss of power" if untold or "power cuts" in item.faults else WRONGS[2]] += 1
+        if item.kind == "good" and item.faults <= HARMLESS:
+            counts["untouched good parts"] += 1
+            counts["delivered"] += outlets == {wants["good"]}
+    return counts
+
+
+def wrongs(item: Item, wants: dict[str, int], outlets: set[int], records: list[Entry]) -> Iterator[str]:
+    if wants["good"] in outlets and not (item.kind == "good" and item.inspected):
+        yield WRONGS[0]
+    if outlets - {wants[item.kind] if item.inspected else 0, wants["bad"], 0}:
+        yield WRONGS[1]
+    if item.faults <= HARMLESS and (len(records) > 1 or any(each.decision.outlet not in outlets for each in records)):
+        yield WRONGS[3]
+
+
+def match(items: list[Item], entries: list[Entry]) -> dict[int, list[Entry]]:
+    """A verdict names its part. A record with none goes to the part in its row that is nearest in time."""
+    records: dict[int, list[Entry]] = defaultdict(list)
+    nameless: dict[int, list[Entry]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: entry.detected_at_ns):
+        seen = entry.decision.seen
+        (records[int(seen.box.x)] if seen and seen.label and seen.box else nameless[entry.row]).append(entry)
+    detected = sorted((item for item in items if item.detected), key=lambda item: "power cuts" in item.faults)
+    for within_ms in (8, 5000):  # a part that is given up has no exact time
+        for item in detected:
+            spare = nameless[item.row]
+            if not records[item.number] and spare and (within_ms == 8 or item.faults - HARMLESS):
+                place = bisect.bisect(spare, item.passed_ns, key=lambda entry: entry.detected_at_ns)
+                near = range(max(0, place - 1), min(place + 1, len(spare)))
+                miss_ns, place = min((abs(spare[each].detected_at_ns - item.passed_ns), each) for each in near)
+                if miss_ns < within_ms * MS:
+                    records[item.number].append(spare.pop(place))
+    return records

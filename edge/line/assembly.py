@@ -14,7 +14,7 @@ from edge.clock import Clock
 from edge.controller import Controller
 from edge.controller.choice import make_controller
 from edge.errors import LineFaultError, SortlineError
-from edge.files import write_whole
+from edge.files import sync_folder
 from edge.line.arrivals import Arrivals
 from edge.line.carrier import carrier_follower
 from edge.line.found import Trigger
@@ -95,7 +95,8 @@ def _remembered(line: Line, marker: Path) -> Iterator[None]:
     """A crash or a power cut is a fault too. Neither leaves time to write, so the marker is there all along."""
     if marker.exists():
         line.permit.fault("the last run ended with a fault, a crash or a power cut", time.monotonic_ns())
-    write_whole(marker, b"While this file is here, the belt starts only after a reset.\n")
+    marker.touch()  # empty, so that a full disk has room for it
+    sync_folder(marker.parent)
     yield
     if not line.permit.latched:
         marker.unlink(missing_ok=True)

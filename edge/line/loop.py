@@ -31,6 +31,7 @@ class Hooks:
     record: list[Callable[[Entry], None]] = field(default_factory=list)
     show: list[Callable[[Scene], None]] = field(default_factory=list)  # after the frame's sort signals have gone
     turn: list[Callable[[], None]] = field(default_factory=list)  # many times a second, also while it is stopped
+    pressed: list[Callable[[], None]] = field(default_factory=list)  # the controller's reset button
     stopping: list[Callable[[], None]] = field(default_factory=list)
 
 
@@ -131,6 +132,7 @@ class Line:
             case Halted(reason):
                 self.permit.fault(reason, self._now())
             case Pressed() if not self._hindrance():
+                _call(self.hooks.pressed)
                 self._reset()
 
     def _admit(self, batches: list[Batch]) -> list[Batch]:

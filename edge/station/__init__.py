@@ -1,5 +1,6 @@
 """The station file, a module a section. docs/station.md describes every key."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -141,7 +142,8 @@ def read_station(path: Path, kind: type[Station] = Station) -> Station:
         raise SortlineError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except tomli.TOMLDecodeError as error:
         line = text.split("\n")[error.lineno - 1][:80]  # quoted, it shows what an editor hides, like a no-break space
-        raise SortlineError(f"{path} is not valid TOML: {error}, in {line!r}") from error
+        shown = "" if re.search("(?i)pass|pin|secret", line) else f", in {line!r}"
+        raise SortlineError(f"{path} is not valid TOML: {error}{shown}") from None
     except RecursionError as error:
         raise SortlineError(f"{path} is not valid TOML: it is nested too deeply") from error
     except ValidationError as error:

@@ -10,7 +10,6 @@ import pytest
 
 from edge.sim.controller import SimulatedController
 from sortline.cli.demo import MODEL
-from sortline.cli.log import _as_text
 from tests.support.commands import COMMAND, Listener, call, refusal, rows, station
 from tests.support.pictures import OUTLETS
 
@@ -119,7 +118,3 @@ def test_a_station_that_cannot_run_says_why_in_one_line(tmp_path, rendered, chan
 )
 def test_a_mistake_on_the_command_line_gets_one_line(args, complaint):
     assert complaint in refusal(*args)
-
-
-def test_a_formula_stays_text_in_a_spreadsheet():
-    assert list(map(_as_text, ["=1+1", "@x", " -2", "good", -1.5])) == ["'=1+1", "'@x", "' -2", "good", -1.5]

@@ -5,12 +5,14 @@ import signal
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from edge.backend import BackendName
 from edge.camera import Camera
 from edge.camera.sources import open_cameras
+from edge.commands import serving
 from edge.errors import LineFaultError
 from edge.line.assembly import open_line
 from edge.line.job import Job, Jobs
@@ -18,9 +20,10 @@ from edge.line.loop import Line
 from edge.line.rules import Rules
 from edge.line.tally import Tally
 from edge.model.inspector import find_only, sample
-from edge.records import Recorder
+from edge.records.recorder import Recorder
 from edge.station import Station
 from sortline.cli.options import report
+from sortline.desk import Desk
 from sortline.loading import load
 
 log = logging.getLogger("sortline")
@@ -45,10 +48,17 @@ def run_station(
         return camera or open_cameras(station.camera, model.manifest.bits if model else None)
 
     with ExitStack() as stack:
-        recorder = stack.enter_context(closing(Recorder(station.records)))
+        recorder = stack.enter_context(closing(Recorder(station.records, station.storage)))
+        if recorder.crash:
+            log.warning("%s", recorder.crash)
         line = stack.enter_context(open_line(station, jobs, open_camera, recorder.next_part, parts))
         tally = line.tally
-        line.hooks.record.append(recorder.add)
+        recorder.attach(line)
+        try:
+            stack.enter_context(serving(station.records, Desk(line, recorder).obey))
+        except OSError as error:
+            fix = "make room on the disk, or put the records on a Linux file system, and start again"
+            line.alarms.set("commands", f"the station cannot take commands ({error.strerror}); {fix}")
         if station.mqtt:
             from edge.mqtt import publishing
 
@@ -56,7 +66,7 @@ def run_station(
         for attach in attachments:
             stack.enter_context(attach(line))
         halted = stack.enter_context(_stop_signals())
-        stack.enter_context(_status_line(tally, recorder))
+        stack.enter_context(_terminal(line))
         sources = " and ".join(each.source for each in station.camera)
         log.info("Ready: %s, controller on %s.", sources, station.controller.port)
         line.run(parts, halted)
@@ -98,31 +108,40 @@ def _stop_signals() -> Iterator[Callable[[], bool]]:
 
 
 @contextmanager
-def _status_line(tally: Tally, recorder: Recorder) -> Iterator[None]:
-    """Written from a thread, because a stalled terminal must not stall the loop."""
-    done = threading.Event()
+def _terminal(line: Line) -> Iterator[None]:
+    """Alarms and the status line are written from a thread, because a stalled terminal must not stall the loop."""
+    done, tally, live = threading.Event(), line.tally, sys.stderr.isatty()
+    alarms: deque[tuple[str, str | None]] = deque(maxlen=100)
+    line.alarms.listeners.append(lambda name, text: alarms.append((name, text)))
+    alarms.extend((name, alarm.text) for name, alarm in dict(line.alarms.active).items())
+
+    def overwrite(text: str) -> None:
+        if live:  # wrapping is off meanwhile, so that a narrow terminal does not scroll
+            print(f"\r\033[?7l{text}\033[K\033[?7h", end="", file=sys.stderr, flush=True)
+
+    def tell() -> None:
+        overwrite("")
+        while alarms:
+            name, text = alarms.popleft()
+            hint = " (sortline reset lets the line go on)" if name == "stopped" and line.permit.latched else ""
+            log.warning("%s", f"Alarm, {name}: {text}{hint}" if text else f"The alarm {name} has ended.")
 
     def show() -> None:
         parts, at = 0, time.monotonic()
         while not done.wait(0.5):
             rate = (tally.parts - parts) / (time.monotonic() - at)
             parts, at = tally.parts, time.monotonic()
-            trouble = f"NOT RECORDING ({recorder.trouble}): " if recorder.trouble else ""
-            # Wrapping is off while the line is written, so that a narrow terminal does not scroll.
-            print(
-                f"\r\033[?7l{trouble}{rate:.0f}/s, {_describe(tally)}\033[K\033[?7h",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
-        print("\r\033[K", end="", file=sys.stderr, flush=True)
+            if alarms:
+                tell()
+            if live:
+                troubles = "".join(f"ALARM {name}, " for name in dict(line.alarms.active))
+                overwrite(f"{troubles}{line.state}, {rate:.0f}/s, {_describe(tally)}")
+        tell()
 
-    thread = threading.Thread(target=show, name="status line", daemon=True)
-    if sys.stderr.isatty():
-        thread.start()
+    thread = threading.Thread(target=show, name="terminal", daemon=True)
+    thread.start()
     try:
         yield
     finally:
         done.set()
-        if thread.is_alive():
-            thread.join()
+        thread.join()

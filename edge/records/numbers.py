@@ -1,0 +1,49 @@
+"""Part numbers that are never given twice.
+
+A number reaches the controller before its row reaches the disk, so numbers are reserved well ahead. The reservation is
+the name of an empty file: renaming is atomic, and works on a full disk and beside a locked database.
+"""
+
+import os
+import re
+from pathlib import Path
+
+_AHEAD = 100_000
+_NAME = re.compile(r"next-part-(\d+)(-running)?")
+
+
+class Numbers:
+    def __init__(self, folder: Path) -> None:
+        marks = [(int(found[1]), path) for path in folder.iterdir() if (found := _NAME.fullmatch(path.name))]
+        self._folder = folder
+        self.next: int | None = max(marks)[0] if marks else None
+        self._mark: Path | None = max(marks)[1] if marks else None
+        self.crashed = bool(self._mark and self._mark.name.endswith("-running"))
+
+    def reserve(self, used: int) -> None:
+        """Keep well ahead of the highest number known to be in use."""
+        if (self.next or 0) - used < _AHEAD // 2:
+            self._write((used + _AHEAD) // 1000 * 1000 + 1, "-running")
+
+    def release(self, used: int) -> None:
+        """The run has ended, so the next can count on from here."""
+        self._write(used + 1, "")
+
+    def _write(self, number: int, suffix: str) -> None:
+        mark = self._folder / f"next-part-{number}{suffix}"
+        if self._mark and self._mark.exists():
+            self._mark.rename(mark)
+        else:
+            mark.touch()
+        self._mark = mark
+        sync_folder(self._folder)
+        self.next = number
+
+
+def sync_folder(folder: Path) -> None:
+    """Make its files' names outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,154 @@
+"""Follows detections from frame to frame, and gives out each part once, when it crosses the middle.
+
+Parts ride on one belt, so they all move alike: the belt's travel is voted on first, and tracks that were not seen
+ride along. A track earns credit for the distance over which it is seen, and loses some where it is not. So neither a
+flicker nor a stain that stands still is a part, whatever the speed and the frame rate.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.belt.matching import EDGE, match
+from edge.belt.sight import Detection
+
+MIDDLE = 0.5
+MAX_TRACKS = 1000
+_ENOUGH, _ENOUGH_LATE, _MOST = 0.1, 0.25, 0.4  # credit, in lengths of the frame
+_UNSEEN_COST = 0.8
+_STILL = 0.002  # of the frame, between two frames
+_FORGET_FRAMES = 10
+
+
+@dataclass(eq=False, slots=True)
+class Track:
+    along: float
+    across: float
+    length: float
+    width: float
+    index: int | None  # of its detection in the last frame
+    needs: float = _ENOUGH
+    credit: float = 0.0
+    hits: int = 1
+    misses: int = 0  # in a row
+    crossed_ns: int | None = None
+    given: bool = False
+
+    @property
+    def whole(self) -> bool:
+        """Whether both of its ends are in the frame."""
+        return self.length / 2 + EDGE < self.along < 1 - EDGE - self.length / 2
+
+    @property
+    def vote(self) -> float:
+        """What has never moved says less and less about the belt."""
+        return 0.0 if self.misses > 2 else 1.0 if self.given or self.credit > _ENOUGH / 2 else 1.5 / (2 + self.hits)
+
+    def overlaps(self, other: "Track | Detection") -> bool:
+        return (
+            abs(self.along - other.along) < max(self.length, other.length) / 2
+            and abs(self.across - other.across) < max(self.width, other.width) / 2
+        )
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self.tracks: list[Track] = []
+        self.travel = 0.0  # between the last two frames
+        self.speed = 0.0  # in lengths of the frame a second
+        self._backed_out: deque[Track] = deque(maxlen=MAX_TRACKS)  # given out, and then carried back out of sight
+        self._last: tuple[int, float] | None = None
+        self._reversed = 0.0  # how far the belt is behind the furthest that it has been
+        match(np.zeros((1, 5)), np.zeros((1, 4)), 0.0)  # compiled before the first part
+
+    def update(self, detections: Sequence[Detection], at_ns: int, clock_s: float) -> list[Track]:
+        """The parts that have now crossed, in order."""
+        first = self._last is None
+        before_ns, before_s = self._last or (at_ns, clock_s)
+        self._last, elapsed_s = (at_ns, clock_s), clock_s - before_s
+        tracks, self.travel = self.tracks, self.speed * elapsed_s
+        owners, travels = [-1] * len(tracks), [0.0] * len(tracks)
+        if tracks and detections:
+            rows = np.array([(each.along, each.across, each.length, each.width, each.vote) for each in tracks], float)
+            self.travel, *found = match(rows, np.array([each[:4] for each in detections], float), self.travel)
+            owners, travels = (each.tolist() for each in found)
+        if max(owners, default=-1) >= 0:
+            self._reversed = max(0.0, self._reversed - self.travel)
+            if elapsed_s > 0:
+                self.speed += (self.travel / elapsed_s - self.speed) * (0.5 if self.speed else 1)
+        for track, owner, travel in zip(tracks, owners, travels, strict=True):
+            before = track.along
+            if owner < 0:
+                self._ride(track)
+            else:
+                self._follow(track, owner, detections[owner], travel)
+            if track.along < MIDDLE and not track.given:
+                track.crossed_ns, track.needs = None, min(track.needs, _ENOUGH)
+            elif before < MIDDLE <= track.along and not track.given:
+                track.crossed_ns = before_ns + round((at_ns - before_ns) * (MIDDLE - before) / (track.along - before))
+        crossed = [each for each in tracks if not each.given and each.along >= MIDDLE and each.credit >= each.needs]
+        for track in crossed:
+            track.given = True
+            if track.crossed_ns is None:
+                frames_ago = (track.along - MIDDLE) / max(self.travel, _STILL)
+                track.crossed_ns = at_ns - round(frames_ago * (at_ns - before_ns))
+        self.tracks = [track for track in tracks if self._stays(track)]
+        taken = set(owners)
+        new = [self._begin(index, each, first) for index, each in enumerate(detections) if index not in taken]
+        self.tracks += new[: MAX_TRACKS - len(self.tracks)]
+        return sorted(crossed, key=lambda track: track.crossed_ns or 0)
+
+    def _ride(self, track: Track) -> None:
+        track.along += self.travel
+        track.credit -= _UNSEEN_COST * abs(self.travel)
+        track.index, track.misses = None, track.misses + 1
+
+    def _follow(self, track: Track, index: int, seen: Detection, travel: float) -> None:
+        """A detection of another size may hold a neighbour or only a piece, so the track gives way to it slowly."""
+        ratio = seen.length * seen.width / (track.length * track.width)
+        gain = 1.0 if 0.75 < ratio < 1.33 or not track.whole or track.hits < 3 else 0.3
+        ridden = track.along + self.travel
+        along = ridden + gain * (seen.along - ridden)
+        # Only what agrees with the belt's travel counts, so jitter and changes of shape earn nothing.
+        earned = min(max(travel, min(0.0, 2 * self.travel)), max(0.0, 2 * self.travel))
+        if earned > 0 or track.credit < _ENOUGH:  # a belt that backs up takes nothing from a proven part
+            track.credit = min(_MOST, track.credit + earned)
+        track.along, track.across = along, track.across + gain * (seen.across - track.across)
+        track.length += gain * (seen.length - track.length)
+        track.width += gain * (seen.width - track.width)
+        track.index, track.hits, track.misses = index, track.hits + 1, 0
+
+    def _stays(self, track: Track) -> bool:
+        if track.index is not None:
+            return True
+        if track.along - track.length / 2 < EDGE and self.travel <= _STILL and track.given:
+            self._backed_out.append(track)
+            return False
+        if not 0 < track.along < 1:
+            return False
+        return track.given or (track.credit > 0 and (track.credit >= _ENOUGH or track.misses < _FORGET_FRAMES))
+
+    def _begin(self, index: int, seen: Detection, first: bool) -> Track:
+        track = Track(seen.along, seen.across, seen.length, seen.width, index)
+        if seen.along < MIDDLE:
+            for gone in reversed(self._backed_out):
+                if abs(gone.across - seen.across) < max(gone.width, seen.width) / 2:
+                    self._backed_out.remove(gone)
+                    track.given = True
+                    return track
+            track.given = any(other.given and other.overlaps(seen) for other in self.tracks)
+            if first:  # it has less of the way left in which to prove itself
+                track.needs = min(_ENOUGH, max(MIDDLE - seen.along, 5 * _STILL) * 0.8)
+        elif first:
+            track.needs = np.inf  # it crossed before anyone looked
+        else:
+            # It is a piece of a part that has crossed, or it has come back; otherwise it was missed until now.
+            track.needs = _ENOUGH_LATE
+            track.given = (
+                self._reversed > 5 * _STILL
+                or seen.along + seen.length / 2 > 1 - EDGE
+                or any(other.along >= MIDDLE and other.overlaps(seen) for other in self.tracks)
+            )
+        return track

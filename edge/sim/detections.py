@@ -1,0 +1,36 @@
+"""A free belt without pixels, for runs of very many parts."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from edge.belt.sight import Detection, Sight
+from edge.frame import Frame
+from edge.vision.locate import Region
+
+FRAME = Frame.of(np.zeros((48, 64), np.uint8))
+
+
+class GivenFinder:
+    """Finds whatever `sight` was last set to."""
+
+    def __init__(self) -> None:
+        self.sight = Sight()
+
+    def find(self, frame: Frame, travel: float, clock_s: float) -> Sight:
+        return self.sight
+
+    def cut_out(self, frame: Frame, index: int) -> tuple[Frame, Region]:
+        seen = self.sight.detections[index]
+        box = seen.box(frame, "right")
+        return frame, Region(box, box, seen.length, seen.width, seen.length * seen.width, at_edge=False)
+
+
+def in_view(parts: Iterable[tuple[float, float, float, float]]) -> list[Detection]:
+    """What the frame shows of parts, each given as along, across, length and width."""
+    seen = []
+    for along, across, length, width in parts:
+        start, end = max(0.0, along - length / 2), min(1.0, along + length / 2)
+        if end - start > 0.005:
+            seen.append(Detection((start + end) / 2, across, end - start, width))
+    return seen

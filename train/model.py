@@ -25,7 +25,6 @@ from train.recipes import Trained, recipe
 from train.seen import Seen, prepare
 from train.survey import Survey
 
-_KEPT_PER_CLASS = 120
 _REFERENCES = 6
 _RARELY = 0.005
 
@@ -83,8 +82,7 @@ def finish(name: str, options: Settings, lesson: Lesson, trained: Trained) -> Ma
         needs_whole_parts=bool(np.mean([picture.region.at_edge for picture in fitted.seen]) <= _RARELY),
         scores=scores,
     )
-    kept = fitted.examples.thinned(_KEPT_PER_CLASS)
-    kept = replace(kept, features=kept.features.astype(np.float16))
+    kept = fitted.examples.to_keep()
     file = ModelFile(
         manifest, graphs, fitted.head, kept, _references(trained, lesson.reader(), fitted.seen, lesson.survey)
     )

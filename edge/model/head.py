@@ -29,8 +29,6 @@ class Head:
 
     def weigh(self, features: Array, sizes: Array) -> tuple[Array, Array]:
         """The chances, (parts, classes), and each part's strangeness to its likeliest class."""
-        if not len(self.bias):
-            return np.empty((len(features), 0)), np.full(len(features), np.inf)
         return _weigh(features, sizes, self.weights, self.bias, self.sizes, self.whitening, self.centres, self.radii)
 
 
@@ -47,6 +45,9 @@ def _weigh(
 ) -> tuple[Array, Array]:
     """Compiled, because for one part the same in NumPy takes as long as locating it."""
     chances, strangeness, scores = np.empty((len(features), len(bias))), np.empty(len(features)), np.empty(len(bias))
+    if not len(bias):  # a blank model; here, so that it too compiles this before it is taught
+        strangeness[:] = math.inf
+        return chances, strangeness
     for part in range(len(features)):
         best = 0
         for label in range(len(bias)):

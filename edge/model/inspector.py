@@ -1,5 +1,6 @@
 """A loaded model: frames in, parts out."""
 
+import copy
 import math
 import threading
 from collections.abc import Sequence
@@ -25,13 +26,22 @@ class Inspector:
 
     def __init__(self, file: ModelFile, backend: Backend, network: Network) -> None:
         settings = file.manifest.preprocessing
-        self.manifest, self.identity = file.manifest, file.identity
-        self.classes = list(file.manifest.classes)
         self.backend, self.backend_description = backend.name, backend.description
         self.extract = Extractor(backend, network, settings, sum(file.manifest.layers), backend.workers)
-        self._head, self._needs_sizes = file.head, file.head.uses_sizes
+        self.lock = threading.Lock()  # for `extract`
         self._pairs = PairFinder(settings)
-        self._lock = threading.Lock()
+        self._take_head(file)
+
+    def with_head(self, file: ModelFile) -> "Inspector":
+        """For a model with the same network and preprocessing. The two share the extractor and its lock."""
+        other = copy.copy(self)
+        other._take_head(file)
+        return other
+
+    def _take_head(self, file: ModelFile) -> None:
+        self.manifest, self.identity = file.manifest, file.identity
+        self.classes = list(file.manifest.classes)
+        self._head, self._needs_sizes = file.head, file.head.uses_sizes
 
     def inspect(self, frame: Array | Frame, right: Array | Frame | None = None) -> list[Part]:
         """Every part in a uint8 image, BGR or grey, or in a left and a right one. The largest comes first."""
@@ -77,15 +87,15 @@ class Inspector:
 
     def judge(self, frame: Frame, regions: Sequence[Region]) -> list[Part]:
         """A verdict for each of these regions."""
-        if not regions or not self.classes:
-            return [self._part(region, [], math.inf) for region in regions]
-        with self._lock:
+        if not regions:
+            return []
+        with self.lock:
             features = self.extract([(frame, region.crop) for region in regions])
         return self._parts(regions, features, [region.log_sizes for region in regions])
 
     def _judge_pair(self, region: Region, cut: PairCut) -> Part:
         """The fused image gives the class. Fusion hides what one camera alone sees, so each view is judged too."""
-        with self._lock:
+        with self.lock:
             features, (size, logs) = self.extract.of_pair(
                 cut, lambda views: part_sizes(region, cut, views, self._pairs.measuring)
             )

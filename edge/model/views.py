@@ -47,7 +47,7 @@ def _verdict(views: Sequence[Part], manifest: Manifest) -> Part:
     label = max(chances, key=chances.__getitem__)
     flaws = [sum(shares.get(defect, 0.0) for defect in manifest.defects) for shares in each]
     # Each further view is another chance of a false alarm, so the odds that one view needs grow with their number.
-    if max(flaws) >= min(len(views) / (len(views) + 1), _SURE):
+    if max(flaws) >= (manifest.defect_chance or min(len(views) / (len(views) + 1), _SURE)):
         worst = each[flaws.index(max(flaws))]
         chances, label = dict(worst), max(manifest.defects, key=lambda defect: worst.get(defect, 0.0))
     telling = max(views, key=lambda view: _chances(view).get(label, 0.0))
@@ -56,7 +56,7 @@ def _verdict(views: Sequence[Part], manifest: Manifest) -> Part:
     strangest = max(views, key=lambda view: view.strangeness if math.isfinite(view.strangeness) else 0)
     if strangeness > 1:
         telling, reason = strangest if strangest.unknown else telling, "unlike anything taught"
-    elif label not in manifest.defects and _FAR < strangest.strangeness < math.inf:
+    elif label not in manifest.defects and (manifest.worst_strangeness or _FAR) < strangest.strangeness < math.inf:
         telling, strangeness, reason = strangest, strangest.strangeness, "unlike anything taught"
     confidence = 0.0 if reason else chances[label]
     return replace(telling, label=label, confidence=confidence, reason=reason, chances=chances, strangeness=strangeness)

@@ -1,0 +1,110 @@
+"""Each carrier's views, gathered as it moves through the pockets. No pixels are read here."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from edge.camera import Missed
+from edge.controller import Triggered
+from edge.line.found import Batch, Found
+from edge.line.job import Job, Jobs
+from edge.line.numbering import Numbering
+from edge.model.views import merge_views
+from edge.outcome import Decision, Part
+
+
+class View(NamedTuple):
+    """What one camera saw in one pocket. A pocket that could not be seen has no view."""
+
+    row: int  # from 1
+    pocket: int  # from 0, where carriers come in
+    part: Part | None  # None in an empty carrier
+    job: Job  # that judged it
+    source: str | None = None
+
+
+@dataclass
+class _Pitch:
+    """The carriers that stand abreast."""
+
+    views: list[View] = field(default_factory=list)
+    doubt: str | None = None
+    missed: Missed | None = None  # the last frame of them that was no use
+
+
+class Gathering:
+    def __init__(self, jobs: Jobs, numbering: Numbering, rows: int, pockets: int, min_views: int) -> None:
+        self._jobs, self._numbering, self._rows, self._pockets = jobs, numbering, rows, pockets
+        self._min_views = min_views
+        self._pitches: deque[_Pitch] = deque()  # by pocket, as they stood at the last pulse, but for the last pocket
+
+    def place(self, trigger: Triggered, seen: Sequence[View] | Missed) -> list[Batch]:
+        """The carriers that have now had their last view. Those whose pulses were missed come first."""
+        last, step = self._numbering.last, self._numbering.step(trigger)
+        if not step.pitches:
+            return [Batch([], trigger.index)]
+        for pitch in self._pitches if step.doubt else ():
+            pitch.doubt = step.doubt
+        batches = []
+        for number in range(1, step.pitches):
+            assert last
+            share = number / step.pitches
+            at_ns = last.at_ns + round(share * (trigger.at_ns - last.at_ns))
+            belt_mm = last.belt_mm + share * (trigger.belt_mm - last.belt_mm)
+            index = None if self._numbering.pitch_mm else last.index + number
+            batches.append(self._leave(self._move(Missed("its pulse was missed")), at_ns, belt_mm, index))
+        return [*batches, self._leave(self._move(seen), trigger.at_ns, trigger.belt_mm, trigger.index, step.unseen)]
+
+    def stood(self, at_ns: int) -> None:
+        self._numbering.stood(at_ns)
+
+    def reached_mm(self, heard_mm: float) -> float:
+        return self._numbering.reached_mm(heard_mm)
+
+    def flush(self, reason: str) -> list[Batch]:
+        last, batches = self._numbering.last, []
+        while last and self._pitches:
+            pitch = self._pitches.pop()
+            pitch.doubt = reason
+            if pitch.views:
+                batches.append(self._leave(pitch, last.at_ns, last.belt_mm, None))
+        self._numbering.forget()
+        return batches
+
+    def _move(self, seen: Sequence[View] | Missed) -> _Pitch:
+        """On by one pitch. Gives the carriers in the last pocket."""
+        pitches = self._pitches
+        pitches.extendleft(_Pitch() for _ in range(self._pockets - len(pitches)))
+        if isinstance(seen, Missed):
+            for pitch in pitches:
+                pitch.missed = seen
+        else:
+            for view in seen:
+                pitches[view.pocket].views.append(view)
+        return pitches.pop()
+
+    def _leave(self, pitch: _Pitch, at_ns: int, belt_mm: float, index: int | None, unseen: bool = False) -> Batch:
+        rows: list[list[View]] = [[] for _ in range(self._rows)]
+        for view in pitch.views:
+            rows[view.row - 1].append(view)
+        decisions = [self._decide(views, pitch) for views in rows]
+        found = [Found(decision, at_ns, belt_mm, row) for row, decision in enumerate(decisions, 1) if decision]
+        return Batch(found, index, self._rows - len(found), unseen)
+
+    def _decide(self, views: Sequence[View], pitch: _Pitch) -> Decision | None:
+        """None for an empty carrier. One that was never seen may hold a part."""
+        if not views:
+            missed = pitch.missed or Missed("its pockets could not be seen")
+            return self._jobs.current.fail(missed.outcome, missed.reason)
+        full = [view for view in views if view.part]
+        if not full:
+            # In doubt, these views may be another carrier's.
+            return self._jobs.current.fail("lost", pitch.doubt) if pitch.doubt and pitch.missed else None
+        job = full[0].job
+        if pitch.doubt:
+            return job.fail("lost", pitch.doubt)
+        parts = [view.part for view in full if view.part and view.job is job]
+        return job.decide(
+            merge_views(parts, job.model.manifest if job.model else None, self._min_views), full[-1].source
+        )

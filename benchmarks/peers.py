@@ -14,7 +14,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from benchmarks.timing import measure
+from sortline.setup.timing import measure
 
 Call = Callable[[Any], object]
 BM3D_SIGMA = 25

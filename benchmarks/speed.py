@@ -16,12 +16,12 @@ import typer
 import sortline
 from benchmarks.frames import NOISE, make_frames, mosaic
 from benchmarks.peers import BM3D_SIGMA
-from benchmarks.timing import measure
 from edge.backend.choice import open_backend
 from edge.frame import Array, Frame, Layout
 from edge.sim.parts import KINDS
 from edge.sim.stereo import Cameras
 from edge.vision.wavelet import WaveletDenoiser, WaveletSettings
+from sortline.setup.timing import measure
 
 Times = dict[str, float]
 Row = tuple[str, Times, dict[str, Times]]

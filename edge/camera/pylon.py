@@ -26,6 +26,7 @@ _FORMATS: dict[str, tuple[Layout, int]] = {
     **{f"Mono{bits}": (Layout.MONO, bits) for bits in (8, 10, 12, 16)},
     **{f"{name}{bits}": (layout, bits) for name, layout in _MOSAICS.items() for bits in (10, 12, 16)},
 }
+TRANSPORTS = {"usb": "BaslerUsb", "gige": "BaslerGigE", "emulator": "BaslerCamEmu"}
 _READY_MS = 200
 _GIGE_LAST_BLOCK, _NO_BLOCK = 2**16 - 1, 2**64 - 1
 
@@ -188,19 +189,24 @@ class PylonCamera:
             raise kind(f"the camera {self._settings.source} says: {str(error).split(' (file ')[0]}") from error
 
 
+def discover(transport: str) -> dict[str, Any]:
+    """The cameras on one of `TRANSPORTS`, by serial number. None is opened, but "gige" broadcasts on the network."""
+    if transport == "emulator":
+        os.environ.setdefault("PYLON_CAMEMU", "2")
+    layer = pylon.TlFactory.GetInstance().CreateTl(TRANSPORTS[transport])
+    return {info.GetSerialNumber(): info for info in layer.EnumerateDevices()} if layer else {}
+
+
 def _find(settings: CameraSettings) -> Any:
     serial = settings.source.removeprefix("pylon:")
-    if settings.kind == "emulator":
-        # Asking the emulator alone keeps GigE discovery off the network.
-        os.environ.setdefault("PYLON_CAMEMU", "2")
-        factory = pylon.TlFactory.GetInstance().CreateTl("BaslerCamEmu")
-    else:
-        factory = pylon.TlFactory.GetInstance()
-    found = {info.GetSerialNumber(): info for info in factory.EnumerateDevices()}
-    if serial not in found:
-        others = f"found {', '.join(found)}" if found else "check its cable, its power and pylon's udev rules"
-        raise SortlineError(f"there is no Basler camera with the serial number {serial!r}; {others}")
-    return factory.CreateDevice(found[serial])
+    found: dict[str, Any] = {}
+    # The network is asked only for a camera that is not on USB.
+    for transport in ("emulator",) if settings.kind == "emulator" else ("usb", "gige"):
+        found |= discover(transport)
+        if serial in found:
+            return pylon.TlFactory.GetInstance().CreateTl(TRANSPORTS[transport]).CreateDevice(found[serial])
+    others = f"found {', '.join(found)}" if found else "check its cable, its power and pylon's udev rules"
+    raise SortlineError(f"there is no Basler camera with the serial number {serial!r}; {others}")
 
 
 def blocks_between(last: int | None, block: int) -> int:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 
 import cv2
 
@@ -61,3 +62,12 @@ class V4l2Camera:
                     self._image, self._wanted = self._capture.retrieve()[1], False
                 self._gone = not grabbed
                 self._changed.notify_all()
+
+
+def discover(root: Path = Path("/")) -> dict[str, str]:
+    """The cameras' device files, with their names. None is opened."""
+    return {
+        f"/dev/{node.name}": (node / "name").read_text(errors="replace").strip()
+        for node in sorted((root / "sys/class/video4linux").glob("video*"))
+        if (node / "index").read_text().strip() == "0"  # a webcam's further nodes carry metadata
+    }

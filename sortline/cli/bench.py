@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from edge.errors import SortlineError
+from sortline.cli.options import Json, report
+
+
+def bench(
+    subject: Annotated[Path, typer.Argument(help="A .sortline model, or a station's .toml file.")],
+    pictures: Annotated[Path | None, typer.Option(help="A folder of pictures to time, in place of a camera's.")] = None,
+    seconds: Annotated[float, typer.Option(help="About how long to measure.")] = 6,
+    backend: Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Overrides the station file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Time this device, stage by stage. Exit status 1 if a station would miss its deadline."""
+    from edge.station import Draft, read_station
+    from sortline.setup.bench import run_bench
+    from sortline.setup.link import require_idle
+
+    if not 0 < seconds <= 600:
+        raise SortlineError(f"--seconds is {seconds:g}; give over 0, and at most 600")
+    if subject.suffix.lower() == ".toml":
+        station = read_station(subject, Draft)
+        require_idle(station)
+        result = run_bench(station, station.model, backend or station.backend, pictures, seconds)
+    else:
+        result = run_bench(None, subject, backend or "auto", pictures, seconds)
+    report(result, _describe(result), as_json)
+    raise typer.Exit(result["in_time"] is False)
+
+
+def _describe(result: dict[str, Any]) -> str:
+    latency, (width, height) = result["latency_ms"], result["size"]
+    lines = [f"{width}x{height}, from {result['pictures']}, on {result['backend']}:"]
+    lines += [f"  {stage:24}{ms:8.2f} ms" for stage, ms in result["stages_ms"].items()]
+    lines.append(f"  {'in all':24}{latency['p50']:8.2f} ms, p99 {latency['p99']:.2f}")
+    rate = f"It holds {result['parts_per_s']:g} parts a second"
+    if result["parts_per_s"] != result["frames_per_s"]:
+        rate += (
+            f": {result['frames_per_s']:g} frames of {result['parts_per_frame']:g} parts, {result['views']} views each"
+        )
+    lines.append(f"{rate}.")
+    if result["in_time"] is not None:
+        verdict = "in time" if result["in_time"] else "TOO SLOW; move that gate further on, or slow the belt"
+        lines.append(f"The nearest gate leaves {result['deadline_ms']:g} ms for this: {verdict}.")
+    return "\n".join(lines)
+
+
+COMMANDS = [bench]

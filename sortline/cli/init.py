@@ -1,0 +1,62 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge.errors import SortlineError
+from sortline.cli.options import Json, report
+
+Search = Annotated[
+    str | None,
+    typer.Option(
+        envvar="SORTLINE_SEARCH",
+        help="Where to look for cameras, with commas: usb, v4l2, emulator, or gige, which broadcasts on the network. "
+        "By default usb and v4l2.",
+    ),
+]
+
+
+def init(
+    station: Annotated[Path, typer.Argument(help="The file to write.")] = Path("station.toml"),
+    camera: Annotated[
+        list[str] | None, typer.Option(help="Take this camera, folder or video. Twice for a left and a right one.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="Sort with this model, each class to an outlet.")] = None,
+    search: Search = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if there is one.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Find cameras and ports, and write a station file."""
+    from edge.files import check_writable, write_whole
+    from edge.model.file import ModelFile
+    from sortline.setup.devices import find_cameras, find_ports, places_to_search
+    from sortline.setup.starter import SAMPLES, choose_cameras, station_text
+
+    check_writable(station)
+    if (station.exists() or station.is_symlink()) and not force:
+        raise SortlineError(f"{station} exists already; give another name, or pass --force to replace it")
+    taught = (model, ModelFile.read(model).manifest) if model else None
+    places = [] if camera else places_to_search(search)
+    found, ports = find_cameras(places), find_ports()
+    pair = bool(taught and taught[1].preprocessing.stereo)
+    cameras = choose_cameras(camera or [each.source for each in found[: 1 + pair]], pair, station.parent / SAMPLES)
+    sources = [each.source for each in cameras]
+    spare = [each for each in found if each.source not in sources]
+    write_whole(station, station_text(station.parent, cameras, spare, ports, taught).encode())
+    lines = [f"Found the camera {each}." for each in found] + [f"Found the port {each}." for each in ports]
+    if not found and not camera:
+        lines.append(f"Found no camera on {', '.join(places)}; see --search. Rendered eggs stand in for one.")
+    lines.append(
+        f"Wrote {station}, for {' and '.join(sources)} and a simulated controller. Next: sortline doctor {station}"
+    )
+    result = {
+        "station": str(station),
+        "sources": sources,
+        "cameras": [*map(asdict, found)],
+        "ports": [*map(asdict, ports)],
+    }
+    report(result, "\n".join(lines), as_json)
+
+
+COMMANDS = [init]

@@ -1,0 +1,1 @@
+"""What the set-up commands do: init, doctor, capture, bench and fire."""

@@ -1,0 +1,148 @@
+"""Take pictures as the line would, and save them."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edge.camera import Camera, Missed, Shot
+from edge.camera.reopening import ReopeningCamera
+from edge.camera.sources import open_cameras
+from edge.controller import Event, Moved, Triggered
+from edge.errors import LineFaultError
+from edge.frame import Frame
+from edge.line.assembly import pulsed
+from edge.line.found import Batch, Scene
+from edge.line.shutters import Pace
+from edge.model.inspector import sample
+from edge.station import Station
+from edge.station.controller import ControllerSettings
+from edge.vision.locate import Locating, locate
+from sortline.setup.album import Album
+from sortline.setup.link import check_belt_may_run, listening
+
+_TRIES, _FRAME_TIMEOUT_S = 3, 2
+_log = logging.getLogger("sortline")
+
+
+@dataclass
+class Taken:
+    saved: int = 0
+    without_a_part: int = 0
+    missed: Counter[str] = field(default_factory=Counter)  # by reason
+
+
+class _Keeper:
+    """Stands where the line's inspection does."""
+
+    blind: str | None = None
+
+    def __init__(self, album: Album, wanted: int) -> None:
+        self.taken, self._album, self._wanted = Taken(), album, wanted
+
+    def look(self, shot: Shot) -> tuple[list[Frame], Scene]:
+        return [Frame(frame.pixels.copy(), frame.layout) for frame in shot.frames], Scene(shot.frame, [])
+
+    def place(self, trigger: Triggered, seen: list[Frame] | Missed) -> list[Batch]:
+        if isinstance(seen, Missed):
+            self.taken.missed[seen.reason] += 1
+        elif not self._album.has_room:
+            self.taken.missed["the disk was too slow"] += 1
+        elif self.taken.saved < self._wanted:
+            self._album.add(seen)
+            self.taken.saved += 1
+            self.taken.without_a_part += not locate(seen[0], Locating())
+            _log.info("Picture %d of %d.", self.taken.saved, self._wanted)
+        return []
+
+    def reached_mm(self, heard_mm: float) -> float:
+        return heard_mm
+
+    def flush(self, reason: str) -> list[Batch]:
+        return []
+
+
+class _Timer:
+    """Triggers from the clock."""
+
+    def __init__(self, every_s: float, wait: Callable[[float], object]) -> None:
+        self._pace, self._wait, self._count = Pace(1 / every_s if every_s else None, time.monotonic_ns), wait, 0
+
+    def poll(self, timeout_s: float) -> list[Event]:
+        self._wait(min(timeout_s, self._pace.patience_s))
+        if self._pace.take() is None:
+            return []
+        self._count += 1
+        return [Triggered(self._count, time.monotonic_ns(), 0)]
+
+
+def by_software(station: Station) -> Station:
+    """The same cameras, for pictures that no controller asks for."""
+    cameras = [camera.model_copy(update={"trigger": "software"}) for camera in station.camera]
+    return station.model_copy(update={"camera": cameras, "controller": ControllerSettings()})
+
+
+def capture_pictures(
+    station: Station, folder: Path, wanted: int, every_s: float | None, run_belt: bool, patience_s: float
+) -> Taken:
+    """Until there are enough, a file ends, none comes for `patience_s`, or Ctrl-C."""
+    controller, first = station.controller, station.camera[0]
+    if run_belt:
+        check_belt_may_run(station)
+    pulses = controller.port != "sim" and station.line.trigger != "vision" and controller.announces
+    if every_s is None and not pulses and not first.wired:
+        every_s = 1 if first.kind in ("pylon", "v4l2") else 0
+    seen_by = station if every_s is None else by_software(station)
+    if every_s is None and not pulses:  # a wire from some other device triggers the camera
+        seen_by = station.model_copy(update={"controller": ControllerSettings(protocol="text")})
+    locate(sample(96, 96), Locating())  # compiled before the first part
+    with ExitStack() as stack:
+        camera = stack.enter_context(closing(ReopeningCamera(lambda: open_cameras(seen_by.camera))))
+        album = stack.enter_context(closing(Album(folder, station.stereo)))
+        keeper = _Keeper(album, wanted)
+        trigger, taken = pulsed(seen_by, camera, keeper), keeper.taken
+        camera.start()
+        poll = (
+            stack.enter_context(listening(station, run_belt)) if run_belt or (pulses and every_s is None) else _nothing
+        )
+        if every_s is None:
+            _log.info("Waiting for parts at the photo-eye. Ctrl-C ends it.")
+        else:
+            poll = _Timer(every_s, poll).poll
+        saved, saved_at_s = 0, time.monotonic()
+        with suppress(KeyboardInterrupt):
+            while (
+                taken.saved < wanted
+                and not trigger.ended
+                and time.monotonic() - saved_at_s < patience_s + (every_s or 0)
+            ):
+                for event in poll(trigger.patience_s):
+                    if isinstance(event, Triggered | Moved):
+                        trigger.hear(event)
+                while not camera.live and not album.has_room:  # a file waits for the disk
+                    time.sleep(0.01)
+                trigger.work(accepting=True)
+                if camera.fault:
+                    raise LineFaultError(f"{camera.fault} ({taken.saved} pictures were saved)")
+                if taken.saved > saved:
+                    saved, saved_at_s = taken.saved, time.monotonic()
+    return taken
+
+
+def _nothing(timeout_s: float) -> list[Event]:
+    time.sleep(timeout_s)
+    return []
+
+
+def take(camera: Camera) -> Shot:
+    """One whole picture from a camera that has started, and that software triggers."""
+    reason = "none at all"
+    for _ in range(_TRIES):
+        camera.trigger()
+        if isinstance(shot := camera.grab(_FRAME_TIMEOUT_S), Shot):
+            return shot
+        reason = shot.reason if shot else reason
+    raise LineFaultError(f"no usable picture came ({reason}); check the camera's cable")

@@ -1,0 +1,155 @@
+"""The doctor's round. It gives no run permit, fires nothing, and leaves a running station's devices alone."""
+
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from edge.camera.sources import open_cameras
+from edge.commands import NotRunningError, send
+from edge.controller import Moved
+from edge.controller.choice import start_message
+from edge.controller.gates import Gates
+from edge.controller.native import NativeController
+from edge.controller.port import Port
+from edge.errors import SortlineError
+from edge.line.assembly import handshake
+from edge.model.file import Manifest, ModelFile
+from edge.station import Draft, Station, read_station
+from edge.station.storage import StorageSettings
+from sortline.setup import machine
+from sortline.setup.capturing import by_software, take
+from sortline.setup.devices import find_cameras, find_ports
+from sortline.setup.finding import Finding, guarded
+from sortline.setup.link import connected
+from sortline.setup.picture import check_picture
+
+_TRIPS, _SLOW_TRIP_MS = 9, 20
+_QUOTA_MB = StorageSettings().records_mb + StorageSettings().pictures_mb
+_SETTLE_S = 1  # for an automatic exposure
+
+
+def examine_computer(places: Sequence[str]) -> Iterator[Finding]:
+    """With no station file, devices are listed and not opened."""
+    if cameras := find_cameras(places):
+        yield Finding("camera", "ok", ", ".join(map(str, cameras)))
+    else:
+        yield Finding("camera", "warn", f"none on {', '.join(places)}", "plug one in; for GigE, pass --search gige")
+    if "usb" in places and any(camera.source.startswith("pylon:") for camera in cameras):
+        yield from machine.check_usb_memory()
+    if not (ports := find_ports()):
+        yield Finding("port", "skip", "none is plugged in")
+    yield from (machine.check_port(port.source, "warn") for port in ports)
+    for check in ("exposure", "focus", "controller"):
+        yield Finding(check, "skip", "it needs a station file, which sortline init writes")
+    yield from machine.check_gpu("auto")
+    yield from machine.check_power()
+    yield from machine.check_disk(Path(), _QUOTA_MB, writer=False)
+
+
+def examine_station(path: Path) -> Iterator[Finding]:
+    station = read_station(path, Draft)
+    try:
+        station = read_station(path)
+        yield Finding("station", "ok", f"{path} can be run")
+    except SortlineError as error:
+        yield Finding.of("station", "fail", error)
+    manifest = None
+    try:
+        manifest = ModelFile.read(station.model).manifest if station.model else None
+        station.check_model(manifest)
+        classes = manifest and (", ".join(manifest.classes) or "no class yet")
+        yield Finding("model", "ok", f"it knows {classes}") if classes else Finding("model", "skip", "none is named")
+    except SortlineError as error:
+        yield Finding.of("model", "fail", error)
+    if not (running := _ask(station)):
+        if station.stop_marker.exists():
+            yield Finding("line", "warn", "a fault stopped the belt", "run the station, and then sortline reset it")
+        yield from guarded("camera", lambda: _check_camera(station, manifest))
+        yield from guarded("controller", lambda: _check_controller(station))
+    else:
+        yield from running
+        for check in ("camera", "exposure", "focus", "controller"):
+            yield Finding(check, "skip", "the running station has it; stop that for this check")
+    if station.camera[0].kind == "pylon":
+        yield from machine.check_usb_memory()
+    yield from machine.check_gpu(station.backend)
+    yield from machine.check_power()
+    quota_mb = station.storage.records_mb + station.storage.pictures_mb
+    yield from guarded("disk", lambda: machine.check_disk(station.records, quota_mb, writer=not running))
+
+
+def _ask(station: Station) -> list[Finding]:
+    """How the station is doing, if it runs."""
+    try:
+        status = send(station.records, "status")
+    except NotRunningError:
+        return []
+    except SortlineError as error:
+        return [Finding.of("line", "warn", error)]
+    alarms = [
+        Finding.of(f"alarm {name}", "fail", alarm["text"] + "; then sortline reset" * (name == "stopped"))
+        for name, alarm in status["alarms"].items()
+    ]
+    return alarms or [Finding("line", "ok", f"the station is {status['state']}, with no alarm")]
+
+
+def _check_camera(station: Station, manifest: Manifest | None) -> Iterator[Finding]:
+    with closing(open_cameras(by_software(station).camera, manifest.bits if manifest else None)) as camera:
+        camera.start()
+        shot, until = take(camera), time.monotonic() + _SETTLE_S
+        while camera.live and not station.camera[0].exposure_us and time.monotonic() < until:
+            shot = take(camera)
+        _, _, width, height = shot.frame.box
+        sources = " and ".join(each.source for each in station.camera)
+        yield Finding("camera", "ok", f"{sources}: {width}x{height}, {shot.frame.layout.name}")
+        for settings, frame in zip(station.camera, shot.frames, strict=False):
+            yield from check_picture(frame, f" ({settings.role})" if settings.role else "")
+
+
+def _check_controller(station: Station) -> Iterator[Finding]:
+    settings = station.controller
+    if settings.port == "sim":
+        yield Finding("controller", "skip", "it is simulated")
+        return
+    if "://" not in settings.port:
+        yield (port := machine.check_port(settings.port, "fail"))
+        if port.status == "fail":
+            return
+    if not settings.supervised:
+        yield Finding("controller", "skip", f"the {settings.protocol} link is unsupervised: nothing answers on it")
+    elif settings.protocol == "sortline":
+        yield from _check_native(station)
+    else:
+        asked_s = time.monotonic()
+        with connected(station):
+            yield Finding(
+                "controller", "ok", f"it answers, {1000 * (time.monotonic() - asked_s):.0f} ms after connecting"
+            )
+
+
+def _check_native(station: Station) -> Iterator[Finding]:
+    """Each handshake is a round trip. They share one opening of the port, and the first waits for the board to boot."""
+    name, trips_ms = station.controller.port, []
+    with closing(Port(name, station.controller.baud)) as port:
+        for _ in range(1 + _TRIPS):
+            controller = NativeController(lambda: port, Gates(station.line, station.gate), start_message(station))
+            asked_s = time.monotonic()
+            handshake(controller, name)
+            trips_ms.append(1000 * (time.monotonic() - asked_s))
+        moved = None
+        while not moved:  # a controller that falls silent ends this with a fault
+            moved = next((event for event in controller.poll(0.02) if isinstance(event, Moved)), None)
+    trip_ms = statistics.median(trips_ms[1:])
+    if trip_ms > _SLOW_TRIP_MS:
+        fix = "plug it in without a hub, raise the baud rate, and see what else keeps this computer busy"
+        yield Finding("controller", "warn", f"a round trip takes {trip_ms:.1f} ms, over {_SLOW_TRIP_MS}", fix)
+    else:
+        yield Finding("controller", "ok", f"a round trip takes {trip_ms:.1f} ms")
+    if moved.interlocked:
+        yield Finding(
+            "interlock", "fail", "it is open, so the belt cannot start", "check the air, the bins and its wire"
+        )
+    if moved.blocked and station.line.trigger == "sensor":
+        yield Finding("photo-eye", "warn", "it is blocked", "if no part is there, clean it, aim it, and check its wire")

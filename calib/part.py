@@ -7,11 +7,11 @@ import numpy as np
 
 from edge.errors import SortlineError
 from edge.frame import Array, Box, Frame
+from edge.vision.footprint import long_axis
 from edge.vision.locate import Locating, locate
 
 _MIN_LENGTH_PX = 100
 _FINE_SIDE = 2000
-_ELONGATED = 1.15
 _MIN_STEEPNESS = 1.7  # an even ramp, such as a shadow's, has 1 at most
 
 
@@ -72,7 +72,8 @@ def _sharp_ends(contrast: Array, edge_px: int) -> Array | None:
     if sum(map(cv2.contourArea, contours)) < 0.01 * fine.size:
         return None
     outline = ((np.concatenate(contours).reshape(-1, 2) + 0.5) / zoom - 0.5).astype(np.float32)
-    centre, axis = _long_axis(outline)
+    hull = cv2.convexHull(outline)[:, 0]
+    centre, axis = hull.mean(axis=0), long_axis(hull)
     along = (outline - centre) @ axis
     steepness = np.hypot(*np.gradient(contrast)) * edge_px / (inside + 1e-3)
     for end in (along.min(), along.max()):
@@ -80,14 +81,3 @@ def _sharp_ends(contrast: Array, edge_px: int) -> Array | None:
         if np.median(steepness[y, x]) < _MIN_STEEPNESS:
             return None
     return np.asarray(centre + np.outer([along.min(), along.max()], axis))
-
-
-def _long_axis(outline: Array) -> tuple[Array, Array]:
-    """A point and a direction."""
-    moments = cv2.moments(cv2.convexHull(outline))
-    spreads, axes = np.linalg.eigh([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
-    axis = axes[:, 1]
-    if spreads[1] < _ELONGATED**2 * spreads[0]:  # a disc or a square has none: take the longer side of its box
-        sides = np.diff(cv2.boxPoints(cv2.minAreaRect(outline))[:3], axis=0)
-        axis = sides[np.linalg.norm(sides, axis=1).argmax()]
-    return np.array([moments["m10"], moments["m01"]]) / moments["m00"], axis / np.linalg.norm(axis)

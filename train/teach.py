@@ -28,7 +28,7 @@ from train.seen import check_counts
 from train.splits import folds
 from train.survey import Survey, survey
 
-_VIEW_BUDGET, _MIN_VIEWS, _MAX_VIEWS = 240, 3, 8
+_VIEW_BUDGET, _MIN_VIEWS, _MAX_VIEWS = 180, 3, 8
 
 
 def from_folders(

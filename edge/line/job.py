@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edge.frame import Frame
+from edge.line.grader import Grader
 from edge.line.rules import Rules
 from edge.model.inspector import Inspector, find_only
 from edge.outcome import Decision, Outcome, Part
@@ -17,6 +18,7 @@ class Job:
 
     model: Inspector | None
     rules: Rules
+    grader: Grader | None = None
 
     @property
     def identity(self) -> str | None:
@@ -38,7 +40,10 @@ class Job:
         return replace(self.rules.fail(outcome, reason), model=self.identity)
 
     def _complete(self, frame: Frame, part: Part, right: Frame | None = None) -> Part:
-        return replace(part, snapshot=snapshot(frame, part.region, right)) if part.region else part
+        if not part.region:
+            return part
+        part = replace(part, snapshot=snapshot(frame, part.region, right))
+        return self.grader.grade(frame, part) if self.grader else part
 
 
 @dataclass

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from edge.outcome import Decision, Doubt, Outcome, Part
-from edge.station.rules import Rule
+from edge.outcome import SIZES, Decision, Doubt, Outcome, Part
+from edge.station.rules import Rule, share_of
 
 _OUTCOMES: dict[Doubt, Outcome] = {"no part found": "lost", "too few views": "lost", "not a number": "error"}
 
@@ -20,10 +20,11 @@ class Rules:
         named = [rule for rule in self.rules if rule.label is None or part.label in rule.label]
         sure = [rule for rule in named if part.confidence >= rule.min_confidence]
         for rule in sure:
-            sizes = [(getattr(part, size), limits) for size, limits in rule.tolerances.items()]
-            if any(mm is None for mm, _ in sizes):
-                return self.fail("unknown", "its size could not be measured", part)
-            if all(least <= mm <= most for mm, (least, most) in sizes):
+            values = {name: getattr(part, name) if name in SIZES else part.grades.get(name) for name in rule.tolerances}
+            if missing := [name for name, value in values.items() if value is None]:
+                what = "colour" if missing[0].endswith(share_of("")) else "size"
+                return self.fail("unknown", f"its {what} could not be measured", part)
+            if all(value is not None and rule.tolerances[name].holds(value) for name, value in values.items()):
                 return Decision(rule.outlet, "sorted", seen=part)
         if len(sure) < len(named):
             return self.fail("unknown", "under min_confidence", part)

@@ -1,65 +1,70 @@
 """[[rule]]"""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from functools import cached_property
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from edge.errors import SortlineError
 from edge.model.file import Manifest
-from edge.outcome import SIZES
 from edge.settings import Settings, suggest
 from edge.station.kinds import Label, OneOrMore, Outlet
-from edge.vision.prepare import Preprocessing
+from edge.station.limits import Limits, ShareLimits, Span
 
 _GOOD = {"good", "ok", "pass", "accept", "sound"}
-
-
-def _rising(limits: Any) -> Any:
-    if not (
-        isinstance(limits, list | tuple)
-        and len(limits) == 2
-        and all(type(mm) in (int, float) for mm in limits)
-        and limits[0] < limits[1]
-    ):
-        raise ValueError("give the least and then the most, as in [11.8, 12.2]")
-    return limits
-
-
-Tolerance = Annotated[tuple[float, float], BeforeValidator(_rising)]
 
 
 class Rule(Settings):
     label: OneOrMore[Label] | None = None
     min_confidence: float = Field(0, ge=0, le=1)
-    length_mm: Tolerance | None = None
-    width_mm: Tolerance | None = None
-    height_mm: Tolerance | None = None
+    length_mm: Limits | None = None
+    width_mm: Limits | None = None
+    height_mm: Limits | None = None
+    diameter_mm: Limits | None = None
+    area_mm2: Limits | None = None
+    mass_g: Limits | None = None
+    roundness: ShareLimits | None = None
+    share: dict[Label, ShareLimits] = Field({})  # by colour
     outlet: Outlet
 
-    @property
-    def tolerances(self) -> dict[str, tuple[float, float]]:
-        return {size: limits for size in SIZES if (limits := getattr(self, size))}
+    @cached_property
+    def tolerances(self) -> dict[str, Span]:
+        """By the names of `Part`'s sizes and grades."""
+        shares = {share_of(colour): span for colour, span in self.share.items()}
+        return {name: span for name, span in vars(self).items() if isinstance(span, Span)} | shares
+
+
+def share_of(colour: str) -> str:
+    return f"{colour}_share"
 
 
 def check_rules(rules: Sequence[Rule], manifest: Manifest | None) -> None:
-    """Refuse a rule that asks of its model what the model cannot give."""
-    classes, settings = (manifest.classes, manifest.preprocessing) if manifest else ([], Preprocessing())
-    for number, rule in enumerate(rules, 1):
-        if rule.tolerances and not (settings.rig and settings.locating):
-            raise SortlineError(
-                f"rule {number} tests a size, but the model measures none; train it on pairs with --rig"
-            )
+    """Refuse a rule that names no class of its model. A blank model's rules may name the classes to come."""
+    classes = manifest.classes if manifest else []
+    for number, rule in enumerate(rules if classes or not manifest else (), 1):
         for label in rule.label or ():
             if label not in classes:
                 fix = suggest(label, classes) if classes else 'add model = "NAME.sortline"'
                 raise SortlineError(f"rule {number} names {label!r}, which is no class of the model; {fix}")
 
 
-def good_at_outlet_0(rules: Sequence[Rule]) -> str | None:
-    """A class that is plainly the good one, and that the rules send where nothing fires."""
+def outlets_by_class(rules: Sequence[Rule]) -> dict[str, set[int]]:
     outlets: dict[str, set[int]] = {}
     for rule in rules:
         for label in rule.label or ():
             outlets.setdefault(label, set()).add(rule.outlet)
-    return next((label for label, used in outlets.items() if label.casefold() in _GOOD and used == {0}), None)
+    return outlets
+
+
+def is_good(label: str) -> bool:
+    return label.casefold() in _GOOD
+
+
+def plainly_good(rules: Sequence[Rule]) -> dict[str, set[int]]:
+    """The classes whose names say that they are good, with their outlets."""
+    return {label: used for label, used in outlets_by_class(rules).items() if is_good(label)}
+
+
+def good_at_outlet_0(rules: Sequence[Rule]) -> str | None:
+    """A class that is plainly the good one, and that the rules send where nothing fires."""
+    return next((label for label, used in plainly_good(rules).items() if used == {0}), None)

@@ -8,25 +8,30 @@ import numpy as np
 from edge.frame import Array
 from edge.jit import kernel
 
-_ELONGATED, _LEAN_DEGREES = 1.25, 2
+_ELONGATED, _BOXY = 1.06, 0.9
 
 
 def extent(one: Array, other: Array) -> tuple[float, float] | None:
-    """Of what two outlines share: a side wall that only one camera sees can only widen that camera's outline.
+    """Of what two outlines share: a side wall that only one camera sees can only widen that camera's outline."""
+    hull = shared(cv2.convexHull(one)[:, 0], cv2.convexHull(other)[:, 0])
+    return sides(hull) if len(hull) >= 3 else None
 
-    Along and across a long part's own axis; otherwise the sides of the smallest rectangle around it.
-    """
-    outline = shared(cv2.convexHull(one)[:, 0], cv2.convexHull(other)[:, 0])
-    if len(outline) < 3:
-        return None
-    _, sides, degrees = cv2.minAreaRect(outline)
-    moments = cv2.moments(outline)
-    angle = math.atan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2
-    # The smallest rectangle around a screw leans, from its head to its tip.
-    if max(sides) > _ELONGATED * min(sides) and abs((math.degrees(angle) - degrees + 45) % 90 - 45) > _LEAN_DEGREES:
-        turned = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]) @ outline.T
-        sides = np.ptp(turned, axis=1).tolist()
-    return max(sides), min(sides)
+
+def sides(hull: Array) -> tuple[float, float]:
+    """A convex outline's length and width."""
+    x, y = long_axis(hull).tolist()
+    lengths = np.ptp(np.array([[x, y], [-y, x]]) @ hull.T, axis=1).tolist()
+    return max(lengths), min(lengths)
+
+
+def long_axis(hull: Array) -> Array:
+    """A long part's own axis: the smallest rectangle around a screw or an egg leans. Otherwise that rectangle's."""
+    moments, (_, (along, across), degrees) = cv2.moments(hull), cv2.minAreaRect(hull)
+    skew, stretch, spread = 2 * moments["mu11"], moments["mu20"] - moments["mu02"], moments["mu20"] + moments["mu02"]
+    swing, angle = math.hypot(skew, stretch), math.radians(degrees + 90 * (across > along))
+    if spread + swing > _ELONGATED**2 * (spread - swing) and moments["m00"] < _BOXY * along * across:
+        angle = math.atan2(skew, stretch) / 2
+    return np.array([math.cos(angle), math.sin(angle)])
 
 
 @kernel

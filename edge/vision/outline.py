@@ -1,4 +1,4 @@
-"""A part's outline in each rectified view, to a fraction of a pixel, and the depth of each of its points.
+"""A part's outline to a fraction of a pixel and, in a rectified pair, the depth of each of its points.
 
 An outline is (points, 4): x, y, and the direction that points out of the part.
 """
@@ -12,6 +12,7 @@ from edge.frame import Array
 from edge.jit import inlined, kernel
 
 _STEADY = 9  # points
+_SAMPLES = 13  # across an edge
 
 
 def trace(contrast: Array, threshold: float, reach: float) -> Array | None:
@@ -40,6 +41,32 @@ def _refine(contrast: Array, pixels: Array, reach: float) -> Array:
         outline[index, 0], outline[index, 1] = x + covered * out_x, y + covered * out_y
         outline[index, 2], outline[index, 3] = out_x, out_y
     return outline
+
+
+@kernel
+def sharpen(image: Array, outline: Array, reach: float) -> Array:
+    """An outline's x and y, each moved by up to `reach` to where the image, (rows, columns, colours), changes most.
+
+    A round part's shading and a soft shadow change slowly, so neither pulls the edge its way.
+    """
+    points, profile = np.empty((len(outline), 2), np.float32), np.empty((image.shape[2], _SAMPLES))
+    slopes, step = np.empty(_SAMPLES - 2), 2 * reach / (_SAMPLES - 1)
+    for index in range(len(outline)):
+        x, y, out_x, out_y = outline[index, 0], outline[index, 1], outline[index, 2], outline[index, 3]
+        slopes[:] = 0
+        for colour in range(image.shape[2]):
+            plane = image[:, :, colour]
+            for sample in range(_SAMPLES):
+                far = sample * step - reach
+                profile[colour, sample] = _at(plane, x + far * out_x, y + far * out_y)
+            for sample in range(len(slopes)):
+                slopes[sample] += (profile[colour, sample + 2] - profile[colour, sample]) ** 2
+        floor, total, moment = 0.3 * slopes.max(), 1e-6, 0.0
+        for sample in range(len(slopes)):
+            weight = max(slopes[sample] - floor, 0.0)
+            total, moment = total + weight, moment + weight * ((sample + 1) * step - reach)
+        points[index, 0], points[index, 1] = x + moment / total * out_x, y + moment / total * out_y
+    return points
 
 
 @kernel
@@ -131,6 +158,6 @@ def _row_ends(outline: Array, height: int) -> Array:
 def _at(plane: Array, x: float, y: float) -> float:
     x, y = min(max(x, 0.0), plane.shape[1] - 1.001), min(max(y, 0.0), plane.shape[0] - 1.001)
     column, row = int(x), int(y)
-    upper = plane[row, column] + (x - column) * (plane[row, column + 1] - plane[row, column])
-    lower = plane[row + 1, column] + (x - column) * (plane[row + 1, column + 1] - plane[row + 1, column])
+    upper = (column + 1 - x) * plane[row, column] + (x - column) * plane[row, column + 1]
+    lower = (column + 1 - x) * plane[row + 1, column] + (x - column) * plane[row + 1, column + 1]
     return float(upper + (y - row) * (lower - upper))

@@ -13,13 +13,12 @@ from edge.frame import Array, Box, Frame, Layout
 from edge.vision.locate import Region
 from edge.vision.prepare import Windows
 
-# OpenCV names a mosaic by its second row, from the second pixel.
 _TO_BGR = {
     Layout.RGB: cv2.COLOR_RGB2BGR,
-    Layout.RGGB: cv2.COLOR_BayerBG2BGR,
-    Layout.GRBG: cv2.COLOR_BayerGB2BGR,
-    Layout.GBRG: cv2.COLOR_BayerGR2BGR,
-    Layout.BGGR: cv2.COLOR_BayerRG2BGR,
+    Layout.RGGB: cv2.COLOR_BayerRGGB2BGR,
+    Layout.GRBG: cv2.COLOR_BayerGRBG2BGR,
+    Layout.GBRG: cv2.COLOR_BayerGBRG2BGR,
+    Layout.BGGR: cv2.COLOR_BayerBGGR2BGR,
 }
 
 

@@ -1,0 +1,292 @@
+"""A station's jobs, and the changes that can be made to them while the line runs. docs/teaching.md describes both."""
+
+import logging
+import threading
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from edge.backend import BackendName
+from edge.errors import SortlineError
+from edge.line.job import Job, Jobs
+from edge.model.file import ModelFile
+from edge.model.inspector import Inspector
+from edge.settings import suggest
+from edge.station import Station
+from edge.station.rules import Rule, outlets_by_class
+from edge.station.teaching import DEFAULT_JOB, JobSettings
+from edge.vision.snapshot import Snapshot
+from sortline.choices import MAX_STEPS_BACK, Choice, Choices, Shelf
+from sortline.named import NamedJob
+from sortline.proposing import propose
+from train.seen import MIN_PICTURES
+from train.teach import check_new_classes
+
+MAX_LABELLED, MAX_CLASSES, MAX_NAME = 500, 255, 64
+_OFFERED_OUTLETS = 8  # where the station lists no gates
+Action = Literal["teach", "go back", "switch", "assign"]
+log = logging.getLogger("sortline")
+
+
+@dataclass(frozen=True)
+class Change:
+    """For the audit log."""
+
+    action: Action
+    text: str
+    job_before: str
+    job_after: str
+    model_before: str | None
+    model_after: str | None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    summary: dict[str, Any]
+    refusal: str | None
+    job: Job
+    choice: Choice
+
+
+def open_jobs(station: Station, backend: BackendName) -> "StationJobs":
+    """Every job is loaded now, so that changing to one takes no engine and no compiling."""
+    listed, named = list(station.job), {}
+    if station.model or station.rule or not listed:
+        listed.insert(0, JobSettings.model_construct(name=DEFAULT_JOB, model=station.model, rule=station.rule))
+    for settings in listed:
+        with _naming(settings.name, station):
+            named[settings.name] = NamedJob(station, settings, backend)
+    if len({job.bits for job in named.values() if job.own}) > 1:
+        raise SortlineError("the jobs' models were trained on pictures of different depths; set bits in [[camera]]")
+    return StationJobs(station, named)
+
+
+class StationJobs(Jobs):
+    """Only `status` and `good_outlets` are for the loop: the rest waits for the disk. A refusal changes nothing."""
+
+    def __init__(self, station: Station, named: Mapping[str, NamedJob]) -> None:
+        self._named, self._shelf, self._busy = named, Shelf(station.records), threading.Lock()
+        self._models = {name: job.identity for name, job in named.items()}
+        self._candidate: Candidate | None = None
+        steps = self._restored()
+        for name in sorted(named, key=steps[-1].job.__eq__):  # every job is checked, and the current one last
+            with _naming(name, station):
+                job = self._job(steps[-1].model_copy(update={"job": name}))
+        if passed := named[steps[-1].job].passes_known_bad(job):
+            more = f", or, {self._shelf.fix}" if steps[-1] != Choice(job=next(iter(named))) else ""
+            raise SortlineError(
+                f"the job {steps[-1].job!r} {passed}; teach it that part, set good_outlets in [teaching] if that "
+                f"outlet is for rejects{more}"
+            )
+        outlets = [gate.outlet for gate in station.gate] or range(1, _OFFERED_OUTLETS + 1)
+        self._offered = []
+        for outlet in sorted({0, *outlets, *(rule.outlet for each in named.values() for rule in each.settings.rule)}):
+            with suppress(ValueError):
+                station.check_outlets([Rule(outlet=outlet)])
+                self._offered.append(outlet)
+        self._take(steps, job)
+        if taught := self._taught(steps[-1]):
+            log.info("Job: %s, as taught on the line (%s).", steps[-1].job, self._shelf.model(taught))
+        elif len(named) > 1:
+            log.info("Job: %s.", steps[-1].job)
+
+    def status(self) -> dict[str, Any]:
+        return self._status
+
+    def propose(self, labelled: Sequence[tuple[str, Snapshot]], outlets: Mapping[str, int] | None = None) -> Candidate:
+        with self._changing():
+            self._candidate, choice, model = None, self._steps[-1], self.current.model
+            named, labelled = self._named[choice.job], [(_name(label), snapshot) for label, snapshot in labelled]
+            if not (model and named.settings.model and named.identity):
+                raise SortlineError(
+                    "this job has no model to teach; make one with sortline blank, and name it as model"
+                )
+            added = Counter(label for label, _ in labelled)
+            _check_examples(model, added, [snapshot for _, snapshot in labelled])
+            given = {_name(label): outlet for label, outlet in (outlets or {}).items()}
+            choice = self._with_outlets(choice, given, [*model.classes, *added])
+            taught = self._taught(choice)
+            path = self._shelf.model(taught) if taught else named.settings.model
+            if not taught and ModelFile.read(path).identity != named.identity:
+                raise SortlineError(f"{path} has changed since the station started; start it again")
+            self._shelf.folder.mkdir(parents=True, exist_ok=True)
+            scores = propose(path, model.manifest.preprocessing.rig, labelled, self._shelf.candidate)
+            file = ModelFile.read(self._shelf.candidate)
+            job = named.job(named.taught(file), choice.outlets.get(choice.job, {}))
+            passed = named.passes_known_bad(job)
+            refusal = passed and f"the taught model {passed}; correct the labels or the outlet, and teach again"
+            summary = {"model": job.identity, "classes": file.manifest.classes, "added": dict(added), "outlets": given}
+            models = choice.taught.get(choice.job, {}) | {named.identity: file.identity}
+            choice = choice.model_copy(update={"taught": choice.taught | {choice.job: models}})
+            self._candidate = Candidate(summary | {"refusal": refusal, "scores": scores}, refusal, job, choice)
+            return self._candidate
+
+    def adopt(self, candidate: Candidate) -> Change:
+        with self._changing():
+            if candidate is not self._candidate:
+                raise SortlineError("the job has changed since this model was taught; teach again")
+            if candidate.refusal:
+                raise SortlineError(candidate.refusal)
+            with suppress(FileNotFoundError):  # an earlier try has moved it, and then found the disk full
+                self._shelf.candidate.replace(self._shelf.model(self._taught(candidate.choice) or ""))
+            parts = ", ".join(f"{count} of {label!r}" for label, count in candidate.summary["added"].items())
+            text = f"Taught {parts}" + "".join(f"; {_goes(*each)}" for each in candidate.summary["outlets"].items())
+            return self._commit("teach", f"{text}.", [*self._steps, candidate.choice], candidate.job)
+
+    def go_back(self) -> Change:
+        with self._changing():
+            if len(self._steps) < 2:
+                raise SortlineError("there is no earlier model or job to go back to")
+            return self._change("go back", "Went back to before the last change.", self._steps[:-1])
+
+    def switch(self, name: str) -> Change:
+        with self._changing():
+            if name not in self._named:
+                raise SortlineError(
+                    f"there is no job {name[:MAX_NAME]!r}; {suggest(name[:MAX_NAME], list(self._named))}"
+                )
+            if name == self._steps[-1].job:
+                raise SortlineError(f"{name!r} is the current job already")
+            choice = self._steps[-1].model_copy(update={"job": name})
+            return self._change("switch", f"Changed to the job {name!r}.", [*self._steps, choice])
+
+    def assign(self, label: str, outlet: int) -> Change:
+        with self._changing():
+            choice = self._with_outlets(self._steps[-1], {_name(label): outlet}, self._status["classes"])
+            return self._change("assign", f"The class {_goes(label, outlet)}.", [*self._steps, choice])
+
+    def _restored(self) -> list[Choice]:
+        """Where the station file and the line's choices disagree, the file wins."""
+        first = next(iter(self._named))
+        if not (saved := self._shelf.read()):
+            return [Choice(job=first)]
+        if saved.models == self._models:
+            return saved.steps
+        choice = saved.steps[-1]
+        for name, identity in self._models.items():
+            taught = choice.taught.get(name, {})
+            if (left := taught.get(saved.models.get(name) or "")) and identity not in (*taught, left):
+                log.warning(
+                    "Warning: the job %r has another model now. What the line was taught is set aside, in %s.",
+                    name,
+                    self._shelf.model(left),
+                )
+        if choice.job not in self._named:
+            log.warning("Warning: the station file no longer has the job %r, so %r is taken.", choice.job, first)
+        return [choice if choice.job in self._named else choice.model_copy(update={"job": first})]
+
+    def _taught(self, choice: Choice) -> str | None:
+        return choice.taught.get(choice.job, {}).get(self._models[choice.job] or "")
+
+    def _job(self, choice: Choice) -> Job:
+        named, taught = self._named[choice.job], self._taught(choice)
+        try:
+            model = named.taught(ModelFile.read(self._shelf.model(taught))) if taught else named.own
+        except SortlineError as error:
+            raise SortlineError(f"{error}; or, {self._shelf.fix}") from error
+        return named.job(model, choice.outlets.get(choice.job, {}))
+
+    def _with_outlets(self, choice: Choice, outlets: Mapping[str, int], classes: list[str]) -> Choice:
+        named = self._named[choice.job]
+        ruled = outlets_by_class(named.settings.rule)
+        for label, outlet in outlets.items():
+            if label not in classes:
+                raise SortlineError(f"there is no class {label!r}; teach it first")
+            if type(outlet) is not int or not 0 <= outlet <= 255:
+                raise SortlineError("an outlet is a whole number from 0 to 255")
+            if label in ruled and outlet not in ruled[label]:
+                raise SortlineError(f"the station file's rules say where {label!r} goes; change it there")
+            named.check_outlets([] if label in ruled else [Rule(label=[label], outlet=outlet)])
+        free = {label: outlet for label, outlet in outlets.items() if label not in ruled}
+        return choice.model_copy(
+            update={"outlets": choice.outlets | {choice.job: choice.outlets.get(choice.job, {}) | free}}
+        )
+
+    def _change(self, action: Action, text: str, steps: list[Choice]) -> Change:
+        job = self._job(steps[-1])
+        if passed := self._named[steps[-1].job].passes_known_bad(job):
+            raise SortlineError(f"the job {steps[-1].job!r} then {passed}, so nothing was changed")
+        return self._commit(action, text, steps, job)
+
+    def _commit(self, action: Action, text: str, steps: list[Choice], job: Job) -> Change:
+        """The disk comes first: a restart must not undo what the line is already doing."""
+        change = Change(action, text, self._steps[-1].job, steps[-1].job, self.current.identity, job.identity)
+        steps = steps[-1 - MAX_STEPS_BACK :]
+        self._shelf.write(Choices(models=self._models, steps=steps))
+        self._take(steps, job)
+        return change
+
+    def _take(self, steps: list[Choice], job: Job) -> None:
+        named, classes, rules = self._named[steps[-1].job], job.model.classes if job.model else [], job.rules.rules
+        self._steps, self._candidate, self.good_outlets, self.current = steps, None, named.good_outlets(job), job
+        self._status: dict[str, Any] = {
+            "job": steps[-1].job,
+            "jobs": list(self._named),
+            "model": job.identity,
+            "classes": classes,
+            "outlets": {label: _outlets(label, rules) for label in classes},
+            "ruled": list(outlets_by_class(named.settings.rule)),
+            "free_outlets": self._offered,
+            "taught": bool(self._taught(steps[-1])),
+            "can_teach": bool(job.model),
+            "can_go_back": len(steps) > 1,
+            "min_examples": MIN_PICTURES,
+            "known_bad": len(named.known_bad.pictures),
+        }
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        if not self._busy.acquire(blocking=False):
+            raise SortlineError("another change is under way; wait until it is done")
+        try:
+            yield
+        except OSError as error:
+            raise SortlineError(f"the change cannot be saved ({error}); free some disk space") from error
+        finally:
+            self._busy.release()
+
+
+@contextmanager
+def _naming(job: str, station: Station) -> Iterator[None]:
+    try:
+        yield
+    except SortlineError as error:
+        raise SortlineError(f"job {job!r}: {error}" if station.job else str(error)) from error
+
+
+def _outlets(label: str, rules: Sequence[Rule]) -> list[int]:
+    """Of the rules that the class can reach."""
+    outlets = set()
+    for rule in rules:
+        if rule.label is None or label in rule.label:
+            outlets.add(rule.outlet)
+            if not (rule.tolerances or rule.min_confidence):
+                break
+    return sorted(outlets)
+
+
+def _goes(label: str, outlet: int) -> str:
+    return f"{label!r} goes to outlet {outlet}"
+
+
+def _name(label: str) -> str:
+    name = unicodedata.normalize("NFC", label)
+    if not name.strip() or any(unicodedata.category(character) in ("Cc", "Cs") for character in name[:255]):
+        raise SortlineError("a class needs a name of plain text on one line")
+    return name
+
+
+def _check_examples(model: Inspector, counts: Mapping[str, int], snapshots: Sequence[Snapshot]) -> None:
+    if not 0 < len(snapshots) <= MAX_LABELLED:
+        raise SortlineError(f"{len(snapshots)} parts are labelled; teach from 1 to {MAX_LABELLED} at a time")
+    new = counts.keys() - model.classes
+    if any(len(label) > MAX_NAME or label != label.strip() for label in new):
+        raise SortlineError(f"a new class's name has at most {MAX_NAME} characters, and no space at either end")
+    if new and len(new) + len(model.classes) > MAX_CLASSES:
+        raise SortlineError(f"a model is taught at most {MAX_CLASSES} classes; make another job")
+    if any(bool(snapshot.right) != model.manifest.preprocessing.stereo for snapshot in snapshots):
+        raise SortlineError("some parts were seen with other cameras than this job's; remove their labels")
+    check_new_classes(model.classes, counts, "labelled parts")

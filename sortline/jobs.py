@@ -70,6 +70,7 @@ class StationJobs(Jobs):
     def __init__(self, station: Station, named: Mapping[str, NamedJob]) -> None:
         self._named, self._shelf, self._busy = named, Shelf(station.records), threading.Lock()
         self._models = {name: job.identity for name, job in named.items()}
+        self.bits = next((job.bits for job in named.values() if job.bits), None)  # for the cameras
         self._candidate: Candidate | None = None
         steps = self._restored()
         for name in sorted(named, key=steps[-1].job.__eq__):  # every job is checked, and the current one last

@@ -5,8 +5,11 @@ from functools import partial
 from edge.controller import Controller, wire
 from edge.controller.gates import Gates
 from edge.controller.native import NativeController
+from edge.controller.plc import Terms
 from edge.controller.port import Port
-from edge.controller.text import TextController
+from edge.controller.prompted import PromptedController, Prompts
+from edge.controller.text import Answers, TextController
+from edge.errors import SortlineError
 from edge.station import Station
 
 SILENCE_MS = 1000
@@ -18,9 +21,28 @@ def make_controller(station: Station, port: str) -> Controller:
     """Not yet open. `port` is the station's own, or the simulated controller's."""
     settings, line = station.controller, station.line
     connect = partial(Port, port, settings.baud)
+    if settings.protocol == "modbus":
+        from edge.controller.modbus import ModbusController  # pymodbus is slow to import
+
+        return ModbusController(settings, plc_terms(station))
     if settings.protocol == "text":
-        return TextController(connect, settings.template, line.nominal_mm_s)
+        answers = Answers(settings.template, line)
+        if settings.announces and settings.trigger_line:
+            return PromptedController(connect, Prompts(answers, settings.trigger_line, settings.deadline_ms))
+        return TextController(connect, answers)
     return NativeController(connect, Gates(line, station.gate), start_message(station))
+
+
+def plc_terms(station: Station) -> Terms:
+    settings, camera = station.controller, station.camera[0]
+    needed_ms = settings.notice_ms(station.line.rows) + camera.min_delay_ms
+    if camera.kind in ("pylon", "emulator", "v4l2") and camera.max_delay_ms <= needed_ms:
+        raise SortlineError(
+            f"the PLC's triggers take up to {needed_ms:.0f} ms to be known, but the camera's max_delay_ms is "
+            f"{camera.max_delay_ms:g}; raise that, or use a higher baud or a lower poll_ms"
+        )
+    window_ns = int(1e6 * camera.max_delay_ms) if camera.wired else None
+    return Terms(station.line, int(1e6 * max(SILENCE_MS, 5 * settings.timeout_ms)), window_ns, settings.faults)
 
 
 def start_message(station: Station) -> wire.Start:

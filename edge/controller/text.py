@@ -1,39 +1,45 @@
 """One line of text a part, for the sketches and PLCs that users already have. Nothing is acknowledged."""
 
-import string
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from edge.controller import Event, Moved, Order, Settled
+from edge.controller import Event, Order, Settled
 from edge.controller.port import Port
+from edge.controller.reckoning import Reckoning
+from edge.controller.template import render
 from edge.outcome import Decision
+from edge.station.line import LineSettings
 
 _BOOT_S = 2.0
 
 
-def render(template: str, part: int, decision: Decision) -> bytes:
-    # A controller that switches on the label must never read "good" for a part that was not sorted.
-    seen = decision.seen if decision.outcome == "sorted" else None
-    label, confidence = (seen.label or "", seen.confidence) if seen else (decision.outcome, 0.0)
-    fields = {"outlet": decision.outlet, "label": label, "confidence": confidence, "outcome": decision.outcome}
-    return template.format(part=part, **fields).encode()
+@dataclass(frozen=True)
+class Answers:
+    """A pitch has a line for every row, full or empty, since a controller that shifts must hear of each."""
 
+    template: str
+    line: LineSettings
 
-def check_template(template: str) -> str:
-    known = {"part", "outlet", "label", "confidence", "outcome"}
-    names = {name for _, name, _, _ in string.Formatter().parse(template) if name is not None}
-    if names - known or not names & {"outlet", "label"}:
-        raise ValueError("it needs {outlet} or {label}, and may have {part}, {confidence} and {outcome}")
-    if "\\n" in template or "\\r" in template:
-        raise ValueError("in single quotes, \\n is not a line break; use double quotes")
-    render(template, 1, Decision(0, "lost"))
-    return template
+    def of(self, orders: Sequence[Order], index: int = 0) -> bytes:
+        if self.line.trigger != "carrier":
+            return b"".join(render(self.template, each.part, each.decision, each.row, index) for each in orders)
+        full = {order.row: (order.part, order.decision) for order in orders}
+        return b"".join(render(self.template, *full.get(row, (0, None)), row, index) for row in self._rows)
+
+    def late(self, index: int) -> bytes:
+        """Its parts have no numbers yet."""
+        return self.of([Order(0, Decision(self.line.failsafe_outlet, "late"), row) for row in self._rows], index)
+
+    @property
+    def _rows(self) -> range:
+        return range(1, self.line.rows + 1)
 
 
 class TextController:
-    def __init__(self, connect: Callable[[], Port], template: str, mm_s: float) -> None:
-        self._connect, self._template, self._mm_s = connect, template, mm_s
+    def __init__(self, connect: Callable[[], Port], answers: Answers) -> None:
+        self._connect, self._answers, self._reckoning = connect, answers, Reckoning(answers.line)
         self._port: Port | None = None
         self._sent: list[Event] = []
         self._ready_at = 0.0
@@ -54,8 +60,7 @@ class TextController:
         events, self._sent = self._sent, []
         if not events:
             self._port.read(timeout_s)  # whatever the controller prints is dropped; this notices a hang-up
-        now_ns = time.monotonic_ns()
-        return [*events, Moved(now_ns, now_ns * self._mm_s / 1e9)]
+        return [*events, self._reckoning.moved(time.monotonic_ns())]
 
     def start(self) -> None:
         self.permitted = True
@@ -65,7 +70,10 @@ class TextController:
 
     def send(self, index: int | None, orders: Sequence[Order]) -> None:
         assert self._port
-        self._port.write(b"".join(render(self._template, order.part, order.decision) for order in orders))
+        if index is None and self._answers.line.trigger == "carrier":  # lines for no pitch would shift the later ones
+            self._sent += [Settled(order.part, "late") for order in orders]
+            return
+        self._port.write(self._answers.of(orders, index or 0))
         self._sent += [Settled(order.part) for order in orders]
 
     def vouch(self, belt_mm: float) -> None:

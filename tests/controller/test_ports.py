@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from edge.controller.port import Port
-from edge.controller.text import check_template, render
+from edge.controller.template import check_template, render
 from edge.errors import LineFaultError, SortlineError
 from edge.outcome import Decision, Part
 from tests.support.commands import Listener

@@ -74,7 +74,8 @@ class _Link(threading.Thread):
     def __init__(self, settings: ControllerSettings, terms: Terms, before: "_Link | None") -> None:
         super().__init__(name="modbus", daemon=True)
         self.mailbox, self.wake = Mailbox(), threading.Event()
-        self.conversation = Conversation(terms, time.monotonic_ns(), before.conversation.index if before else None)
+        index = before.conversation.index if before else None
+        self.conversation: Conversation = Conversation(terms, time.monotonic_ns(), index)
         self._settings, self._silence_ns, self._before = settings, terms.silence_ns, before
 
     def run(self) -> None:

@@ -102,9 +102,7 @@ class Conversation:
             self._command = RUN if self._wanted and (self._command == RUN or self._status.state == STOPPED) else STOP
         if self._waiting and not self._unacknowledged:
             self._shown, self._shown_ns, self._unacknowledged = self._waiting.popleft(), now_ns, True
-            # An acknowledgement that has stood for a whole turn of the numbers must not pass for a new one.
-            while self._sequence in (0, self._status.taken, self._status.late):
-                self._sequence = (self._sequence + 1) % _WRAP
+            self._renumber(self._status)
         block = [self._heartbeat, self._command, self._shown.index % _WRAP, *self._shown.codes, self._sequence]
         if block == self._written and not anyway:
             return None
@@ -124,6 +122,7 @@ class Conversation:
             return []
         if before is None:
             self._scanned_ns = self._agreed_ns = now_ns
+            self._renumber(status)  # for the hello, whose echo proves that the whole block lands where it should
             self.index = None if status.state == FRESH else self.index
             return []
         if status.heartbeat != before.heartbeat:
@@ -134,6 +133,12 @@ class Conversation:
         if self.ready and not self.fault:
             events.append(self._reckoning.moved(asked_ns, bool(status.inputs & MOVING), bool(status.inputs & BLOCKED)))
         return events
+
+    def _renumber(self, status: Status) -> None:
+        """An old acknowledgement must not pass for the new number's."""
+        self._sequence = (self._sequence + 1) % _WRAP
+        if self._sequence in (0, status.taken, status.late):
+            self._renumber(status)
 
     def _complaint(self, status: Status) -> str | None:
         line = self._terms.line
@@ -177,8 +182,8 @@ class Conversation:
     def _follow(self, before: Status, status: Status, now_ns: int) -> list[Event]:
         events: list[Event] = [Pressed()] if self.ready and status.inputs & ~before.inputs & RESET else []
         if not self.ready:
-            greeted = self._written and (status.state, status.taken, status.late) == (STOPPED, 0, 0)
-            self.ready = bool(greeted and status.heartbeat != before.heartbeat)
+            greeted = status.state == STOPPED and status.taken == status.late == self._sequence
+            self.ready = greeted and status.heartbeat != before.heartbeat
         elif self._command == RUN and status.state != RUNNING and (status.state == TRIPPED or before.state == RUNNING):
             self._command, self._wanted, self.permitted = STOP, False, False
             events.append(Halted(self._reason(status.faults)))

@@ -25,8 +25,8 @@ class Answers:
     def of(self, orders: Sequence[Order], index: int = 0) -> bytes:
         if self.line.trigger != "carrier":
             return b"".join(render(self.template, each.part, each.decision, each.row, index) for each in orders)
-        full = {order.row: (order.part, order.decision) for order in orders}
-        return b"".join(render(self.template, *full.get(row, (0, None)), row, index) for row in self._rows)
+        full = {order.row: render(self.template, order.part, order.decision, order.row, index) for order in orders}
+        return b"".join(full.get(row) or render(self.template, 0, None, row, index) for row in self._rows)
 
     def late(self, index: int) -> bytes:
         """Its parts have no numbers yet."""

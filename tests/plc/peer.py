@@ -32,7 +32,7 @@ def needs(found, what):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
 
 
-def wait_for(condition, step=lambda: time.sleep(0.01), timeout_s=float(os.environ.get("W", 60))):
+def wait_for(condition, step=lambda: time.sleep(0.01), timeout_s=60):
     give_up = time.monotonic() + timeout_s
     while not condition():
         assert time.monotonic() < give_up, "it never happened"

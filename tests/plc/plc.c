@@ -3,7 +3,7 @@
 //   plc tcp|PORT TRAVEL_MS INDEX
 //
 // It prints its TCP port; then "part INDEX OUTLET..." as each part arrives, "permit 0|1" at each change, and
-// "block ..." for each write that brings a new sequence number. Its orders, "WORD NUMBER", come on standard input.
+// "block ..." for each write that brings a new verdict. Its orders, "WORD NUMBER", come on standard input.
 #include <arpa/inet.h>
 #include <modbus/modbus.h>
 #include <poll.h>
@@ -86,7 +86,7 @@ static void serve(modbus_t *link, const uint8_t *request, int length) {
   if (pdu[0] == 16 && pdu[4] == 4 + ROWS && MODBUS_GET_INT16_FROM_INT8(pdu, 1) == WRITE_ADDRESS) {
     UINT block[4 + ROWS];
     for (int k = 0; k < 4 + ROWS; k++) block[k] = pdu[6 + 2 * k] << 8 | pdu[7 + 2 * k];
-    if (block[3 + ROWS] && block[3 + ROWS] != last) {
+    if (block[1] != 2 && block[3 + ROWS] != last) {
       printf("block");
       for (int k = 2; k < 3 + ROWS; k++) printf(" %d", block[k]);
       puts("");

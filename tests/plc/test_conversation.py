@@ -1,0 +1,125 @@
+"""The Modbus logic in simulated time, and the settings that are refused."""
+
+from dataclasses import replace
+
+import pytest
+
+from edge.controller import Order, Settled, Triggered
+from edge.controller.blocks import FRESH, RUNNING, STOPPED, Status
+from edge.controller.choice import make_controller
+from edge.controller.plc import Conversation, Terms
+from edge.errors import SortlineError
+from edge.outcome import Decision
+from edge.station import read_station
+from edge.station.controller import ControllerSettings
+from edge.station.line import LineSettings
+from tests.support.commands import station
+
+MS = 10**6
+TCP = 'protocol = "modbus"\nport = "tcp://127.0.0.1"\n'
+RTU = 'protocol = "modbus"\nport = "/dev/ttyNONE"\n'
+
+
+class Talk:
+    def __init__(self, index=0, window_ns=None):
+        self.host, self.now_ns = Conversation(Terms(LineSettings(), window_ns=window_ns), 0), 0
+        self.status = Status(0, FRESH, 0, 0, index, 0, 0, 1, 0)
+        assert self.host.block(0) is None
+        self.read()
+        hello = self.host.block(0)[-1]
+        self.read(state=STOPPED, taken=hello, late=hello)
+        self.host.start()
+        self.host.block(0)
+        self.read(state=RUNNING)
+
+    def read(self, after_ms=5, **changes):
+        self.now_ns += after_ms * MS
+        self.status = replace(self.status, **{"heartbeat": self.status.heartbeat + 1} | changes)
+        events = self.host.hear(self.status, self.now_ns - MS, self.now_ns)
+        return [event for event in events if isinstance(event, Triggered | Settled)]
+
+
+def test_a_gap_across_the_wrap_costs_only_its_own_parts():
+    talk = Talk(65_534)
+    assert [(each.index, each.timely) for each in talk.read(index=1)] == [(65_535, 0), (65_536, 0), (65_537, 1)]
+    assert talk.host.send(65_536, [Order(2, Decision(0, "lost"))]) == [Settled(2)]
+    assert talk.host.send(65_537, [Order(3, Decision(4, "sorted"))]) == []
+    assert talk.host.block(talk.now_ns)[2:4] == [1, 4]
+
+
+def test_a_wired_cameras_trigger_needs_a_known_time():
+    talk = Talk(window_ns=50 * MS)
+    asked_ns = talk.now_ns - MS
+    assert [(each.at_ns, each.timely) for each in talk.read(index=1)] == [(asked_ns, True)]
+    assert [each.timely for each in talk.read(60, index=2) + talk.read(index=4)] == [False] * 3
+
+
+def test_an_old_acknowledgement_never_passes_for_a_new_one():
+    talk = Talk()
+    for part in range(66_000):  # `late` keeps the hello's number all along
+        talk.host.send(0, [Order(part, Decision(1, "sorted"))])
+        sequence = talk.host.block(talk.now_ns)[-1]
+        assert sequence not in (0, talk.status.taken, talk.status.late)
+        assert talk.read(taken=sequence) == [Settled(part)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"index": 99}, "jumped from 100 to 99"),
+        ({"state": FRESH, "index": 101}, "restarted"),
+        ({"after_ms": 1100, "heartbeat": 3}, "heartbeat stands still"),
+    ],
+)
+def test_a_plc_that_cannot_be_followed_is_a_fault(changes, cause):
+    talk = Talk(100)
+    assert talk.read(**changes) == []
+    assert cause in talk.host.fault
+
+
+def test_a_verdict_that_is_never_acknowledged_is_a_fault():
+    talk = Talk()
+    talk.host.send(0, [Order(1, Decision(1, "sorted"))])
+    talk.host.block(talk.now_ns)
+    assert talk.read(1100) == []
+    assert "does not act" in talk.host.fault
+
+
+@pytest.mark.parametrize(
+    ("port", "address"),
+    [
+        ("tcp://plc-1.local", ("plc-1.local", 502)),
+        ("127.0.0.1:1502", ("127.0.0.1", 1502)),
+        ("tcp://[::1]:7", ("::1", 7)),
+    ],
+)
+def test_a_network_address(port, address):
+    assert ControllerSettings(protocol="modbus", port=port).network_address == address
+
+
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [
+        ('protocol = "modbus"', "no PLC is simulated"),
+        ('protocol = "modbus"\nport = "127.0.0.1"', "tcp://"),
+        ('protocol = "modbus"\nport = "udp://127.0.0.1"', "tcp://"),
+        ('protocol = "modbus"\nport = "tcp://127.0.0.1:70000"', "tcp://"),
+        ('port = "tcp://127.0.0.1"', 'needs protocol = "modbus"'),
+        ("unit = 2", 'unit needs protocol = "modbus"'),
+        (TCP + '[line]\ntrigger = "vision"', "its own index"),
+        (TCP + "write_address = 96", "overlap"),
+        (TCP + "write_address = 65532", "past 65535"),
+        (TCP + "baud = 9600", "only for a serial port"),
+        (RTU + "unit = 0", "1 to 247"),
+        (RTU + "baud = 1200", "set timeout_ms"),
+        (RTU + 'baud = 19200\nparity = "even"', "up to 68 ms"),
+        ('protocol = "text"\ndeadline_ms = 50', "set trigger_line"),
+        ('protocol = "text"\ntrigger_line = "T {part}"', "no other field"),
+        ('protocol = "text"\ntrigger_line = "T"\n[line]\ntrigger = "vision"', "leave out trigger_line"),
+        ('protocol = "text"\n[line]\ntrigger = "vision"\nrows = 2', r"put \{row\}"),
+    ],
+)
+def test_what_cannot_work_is_refused(tmp_path, keys, complaint):
+    with pytest.raises(SortlineError, match=complaint):
+        settings = read_station(station(tmp_path, "pylon:0815-0000", rest=f"[controller]\n{keys}"))
+        make_controller(settings, settings.controller.port)

@@ -14,7 +14,7 @@ from edge.model.ridge import Linear, fit_ridge, importance, spread
 _MAX_EARLY = 512
 _LOGIT_SCALE = 10  # brings logits to about the range of ridge scores
 _SHRINKAGE = 0.1
-_NEW_SCATTER = 0.03  # more would weaken the old classes' unknown score, and none would leave the new one's loose
+_NEW_SCATTER = 0.1  # more weakens the old classes' unknown score, and less leaves taught parts unknown
 _QUANTILE = 0.99
 _RADIUS_MARGIN = 1.15
 _SIZE_GAIN, _SIZE_COST = 0.85, 0.01  # sizes tie a model to one camera height, so they must clearly cut the loss

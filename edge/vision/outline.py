@@ -44,13 +44,13 @@ def _refine(contrast: Array, pixels: Array, reach: float) -> Array:
 
 
 @kernel
-def sharpen(image: Array, outline: Array, reach: float) -> Array:
+def sharpen(image: Array, outline: Array, reach: float) -> tuple[Array, Array]:
     """An outline's x and y, each moved by up to `reach` to where the image, (rows, columns, colours), changes most.
 
-    A round part's shading and a soft shadow change slowly, so neither pulls the edge its way.
+    Also how steeply it changes there. A round part's shading changes slowly, so it hardly pulls the edge its way.
     """
     points, profile = np.empty((len(outline), 2), np.float32), np.empty((image.shape[2], _SAMPLES))
-    slopes, step = np.empty(_SAMPLES - 2), 2 * reach / (_SAMPLES - 1)
+    steepness, slopes, step = np.empty(len(outline)), np.empty(_SAMPLES - 2), 2 * reach / (_SAMPLES - 1)
     for index in range(len(outline)):
         x, y, out_x, out_y = outline[index, 0], outline[index, 1], outline[index, 2], outline[index, 3]
         slopes[:] = 0
@@ -66,7 +66,8 @@ def sharpen(image: Array, outline: Array, reach: float) -> Array:
             weight = max(slopes[sample] - floor, 0.0)
             total, moment = total + weight, moment + weight * ((sample + 1) * step - reach)
         points[index, 0], points[index, 1] = x + moment / total * out_x, y + moment / total * out_y
-    return points
+        steepness[index] = math.sqrt(slopes.max())
+    return points, steepness
 
 
 @kernel

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from edge.model import ridge
 from edge.model.examples import Examples
-from edge.model.fit import fit_head, wrap_logits
+from edge.model.fit import extend_head, fit_head, wrap_logits
 
 LAYERS = [12, 20]
 
@@ -68,3 +69,44 @@ def test_a_pictures_views_and_its_neighbours_are_held_out_together():
     assert (given.folds().reshape(20, 30) == (np.arange(20) % 5)[:, None]).all()
     assert np.bincount(given.thinned(150).classes).tolist() == [150, 150]
     assert len(np.unique(given.thinned(150).pictures)) == 200
+
+
+def test_ridge_gives_one_answer_by_row_and_by_feature():
+    given = examples(np.repeat([0, 1, 2], [12, 8, 5]), 2)
+    values, targets = np.column_stack([given.features, np.ones(25)]), np.eye(3)[given.classes]
+    system = values.__getitem__, targets, ridge.importance(given.classes), given.folds()
+    for without in (None, 2):
+        assert ridge._by_row(*system)(without, 0.01) == pytest.approx(
+            ridge._by_feature(*system)(without, 0.01), abs=1e-4
+        )
+
+
+def extended(head, taught, added):
+    both = taught.thinned(100).followed_by(added)
+    new = np.arange(len(both.classes)) >= 200
+    return extend_head(head, both, new, LAYERS, both.classes.max() + 1, np.arange(len(new)) % 5)[0]
+
+
+def test_a_new_class_costs_the_old_ones_neither_accuracy_nor_their_unknown_score():
+    taught, fresh = (examples(np.repeat([0, 1], 500), 4, seed=seed) for seed in (0, 1))
+    added, more = (examples(np.full(count, 2), 1, seed=count) for count in (30, 200))
+    for each in (added, more):
+        each.features[:, [1, 20]] += 12
+    head = extended(old := fit_head(taught, LAYERS, 2)[0], taught, added)
+    (best, _, strangeness), (old_best, _, old_strangeness) = judge(head, fresh), judge(old, fresh)
+    assert (best == fresh.classes).mean() > (old_best == fresh.classes).mean() - 0.02
+    assert np.median(strangeness / old_strangeness) == pytest.approx(1, abs=0.01)
+    assert (judge(head, more)[0] == 2).all()
+    assert (judge(head, more)[2] > 1).mean() < 0.02
+    fresh.features[:, 3] += 10
+    assert (judge(head, fresh)[2] > 1).all()
+
+
+def test_unknown_parts_that_are_taught_as_an_old_class_become_familiar():
+    taught = examples(np.repeat([0, 1], 500), 6)
+    added, more = (examples(np.zeros(count, int), 6, seed=count) for count in (30, 200))
+    for each in (added, more):
+        each.features[:, 5] += 12
+    head = extended(old := fit_head(taught, LAYERS, 2)[0], taught, added)
+    assert (judge(old, more)[2] > 1).all()
+    assert (judge(head, more)[2] > 1).mean() < 0.1

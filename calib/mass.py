@@ -1,0 +1,49 @@
+"""The coefficient of the mass estimate, from a few weighed parts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edge.errors import SortlineError
+from edge.images import read_frame
+from edge.line.grader import Grader, bulk_cm3
+from edge.model.inspector import find_only
+from edge.rig import Rig
+from edge.station import Station
+from edge.vision.prepare import Preprocessing
+
+MIN_PARTS = 3
+_STRAY = 0.25  # of the usual coefficient; no egg is that far off, but a slip of the pen is
+
+
+@dataclass(frozen=True)
+class MassFit:
+    mass_g_cm3: float
+    misses_g: list[float]  # of each part's estimate, with the coefficient that the other parts give
+
+
+def fit_mass(station: Station, weighed: Sequence[tuple[Path, float]]) -> MassFit:
+    if len(weighed) < MIN_PARTS:
+        raise SortlineError(f"{len(weighed)} weighed parts are too few; give at least {MIN_PARTS}, of different sizes")
+    if station.stereo or not station.rig:
+        raise SortlineError(
+            'the mass is fitted on one camera with a scale; run sortline calib scale, and set rig = "rig.json"'
+        )
+    grader, bulks = Grader(station.grading, [], Rig.read(station.rig), Preprocessing()), np.empty(len(weighed))
+    for index, (path, _) in enumerate(weighed):
+        frame = read_frame(path, station.camera[0].bits)
+        part = grader.grade(frame, find_only(frame))
+        if not (part.length_mm and part.width_mm):
+            raise SortlineError(f"the part in {path} cannot be measured; show it alone and whole, on a plain belt")
+        bulks[index] = bulk_cm3(part.length_mm, part.width_mm)
+    grams = np.array([mass_g for _, mass_g in weighed])
+    usual = np.median(grams / bulks)
+    for (path, mass_g), bulk in zip(weighed, bulks, strict=True):
+        if abs(mass_g / bulk / usual - 1) > _STRAY:
+            raise SortlineError(
+                f"by the other parts, {path} would weigh {usual * bulk:.3g} g, not {mass_g:g}; check it"
+            )
+    misses = bulks * (grams.sum() - grams) / (bulks.sum() - bulks) - grams
+    return MassFit(float(f"{grams.sum() / bulks.sum():.4g}"), misses.round(2).tolist())

@@ -1,0 +1,37 @@
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge.errors import SortlineError
+from sortline.cli.options import Json, StationFile, report
+
+
+def mass(
+    station: StationFile,
+    weighed: Annotated[list[str], typer.Argument(metavar="PICTURE=GRAMS...", help="As in egg1.png=57.2.")],
+    as_json: Json = False,
+) -> None:
+    """Fit the coefficient of the mass estimate to a few weighed parts."""
+    from calib.mass import fit_mass
+    from edge.station import read_station
+
+    fit = fit_mass(read_station(station), list(map(_read, weighed)))
+    worst = max(map(abs, fit.misses_g))
+    text = (
+        f"Estimated from the others, each of these parts is within {worst:.1f} g. Put this in {station}:\n\n"
+        f"[grading]\nmass_g_cm3 = {fit.mass_g_cm3}"
+    )
+    report({"mass_g_cm3": fit.mass_g_cm3, "parts": len(weighed), "misses_g": fit.misses_g}, text, as_json)
+
+
+def _read(given: str) -> tuple[Path, float]:
+    if not (match := re.fullmatch(r"(.+)=(\d{1,6}(?:[.,]\d+)?) ?g?", given)) or not (
+        grams := float(match[2].replace(",", "."))
+    ):
+        raise SortlineError(f"{given!r} gives no weight; write the picture and its grams, as in egg1.png=57.2")
+    return Path(match[1]), grams
+
+
+COMMANDS = [mass]

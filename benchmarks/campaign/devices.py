@@ -50,6 +50,7 @@ class Camera:
 
     def start(self, free: bool = False) -> None:
         if free:
+            self._plant.on_trigger = lambda pulse: setattr(self, "next_fault", pulse.fault)
             self._run_free()
         elif self._plant.station.camera[0].wired:
             self._plant.on_trigger = self._expose_for

@@ -6,7 +6,7 @@ from random import Random
 
 from benchmarks.campaign.devices import Camera, Port
 from benchmarks.campaign.judge import WRONGS, judge
-from benchmarks.campaign.lines import PITCH_MM, POCKETS, Kind, load, station_of, wants_of
+from benchmarks.campaign.lines import FIELD_MM, PITCH_MM, POCKETS, Kind, load, station_of, wants_of
 from benchmarks.campaign.plant import MS, Plant
 from benchmarks.campaign.sight import sight
 from edge.camera.reopening import ReopeningCamera
@@ -19,7 +19,11 @@ from edge.line.loop import Line
 BYTE_FAULTS = ("corrupted bytes", "lost bytes", "repeated bytes")
 LINE_FAULTS = (*BYTE_FAULTS, "controller resets", "power cuts", "host stalls", "camera unplugged", "speed changes")
 _GATES_MM = 420  # from the camera to past the last gate
-_VIEW_MM = {"sensor": 15, "carrier": POCKETS * PITCH_MM, "vision": 160}  # how far ahead of its place a part is seen
+_VIEW_MM = {
+    "sensor": 15,
+    "carrier": POCKETS * PITCH_MM,
+    "vision": FIELD_MM / 2,
+}  # how far ahead of its place a part is seen
 
 
 class Episode:
@@ -45,6 +49,8 @@ class Episode:
             self._operate(inject=plant.belt_mm < end_mm - 1000)
         self.counts[WRONGS[6]] += plant.now_ns >= give_up_ns
         self.line.run(0)
+        if self._cause:
+            self._hit(*self._cause)
         return self.counts + judge(plant, wants_of(self.kind), self.entries, self.dark_times_ns)
 
     def _start_host(self) -> Line:

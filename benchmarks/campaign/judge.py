@@ -51,7 +51,7 @@ def match(items: list[Item], entries: list[Entry]) -> dict[int, list[Entry]]:
     nameless: dict[int, list[Entry]] = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.detected_at_ns):
         seen = entry.decision.seen
-        (records[int(seen.box.x)] if seen and seen.label and seen.box else nameless[entry.row]).append(entry)
+        (records[int(seen.grades["number"])] if seen and seen.grades else nameless[entry.row]).append(entry)
     detected = sorted((item for item in items if item.detected), key=lambda item: "power cuts" in item.faults)
     for within_ms in (8, 5000):  # a part that is given up has no exact time
         for item in detected:

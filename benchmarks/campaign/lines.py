@@ -7,6 +7,7 @@ from benchmarks.campaign.plant import PART_MM, Item, Pulse
 from edge.station import Station
 
 PITCH_MM, POCKETS = 50, 3
+FIELD_MM = 240  # of belt that a free-running camera sees
 WANTS = {"good": 1, "second": 2, "bad": 0}
 WANTS_WHEN_REJECTING = {"good": 0, "second": 2, "bad": 1}
 PART_FAULTS = (
@@ -72,7 +73,7 @@ def wants_of(kind: Kind) -> dict[str, int]:
 
 
 def load(kind: Kind, rows: int, parts: int, chance: Random) -> tuple[list[Item], list[Pulse]]:
-    """The parts, from some that are already past the camera, and the pulses that the photo-eye will give."""
+    """The parts, from some that are already past the camera, and the photo-eye's pulses; on a free belt, faults."""
     items: list[Item] = []
     pulses: list[Pulse] = []
     # On a line that fires to reject, nothing can save a part that no sensor saw.
@@ -89,14 +90,16 @@ def load(kind: Kind, rows: int, parts: int, chance: Random) -> tuple[list[Item],
         for item in new:
             item.faults |= {fault or "crowding"} if fault or crowded else set()
         items += new
-        if at_mm > 0 and kind.trigger != "vision":
+        if at_mm > 0 and kind.trigger == "vision":
+            pulses += [Pulse(at_mm - FIELD_MM / 4 * chance.random(), [], fault)] * bool(fault)
+        elif at_mm > 0:
             pulses += [Pulse(at_mm, new, fault)] * (fault != "missed detections")
             pulses += [Pulse(at_mm + chance.uniform(1, 3), new)] * (fault == "double triggers")
         crowded = fault == "crowding"
         at_mm += PITCH_MM if kind.trigger == "carrier" else chance.uniform(*(14, 16) if crowded else (24, 36))
     for item in items:
         item.faults |= {"loaded at start-up"} if item.at_mm < 0 else set()
-    return items, pulses
+    return items, sorted(pulses, key=lambda pulse: pulse.at_mm)
 
 
 def _applies(fault: str | None, kind: Kind) -> bool:

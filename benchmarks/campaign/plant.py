@@ -114,7 +114,9 @@ class Plant:
         while self._pulses and self._pulses[0].at_mm < end_mm:
             pulse = self._pulses.popleft()
             self._move(end_ns - int((end_mm - pulse.at_mm) / self.mm_s * 1e9), pulse.at_mm)
-            if board and board.detect(self._board_ns):
+            if line.trigger == "vision":
+                self.on_trigger(pulse)
+            elif board and board.detect(self._board_ns):
                 for item in pulse.items if line.trigger == "sensor" else ():
                     item.detected = True
                 self.on_trigger(pulse)

@@ -1,38 +1,104 @@
 """Stand-ins for the pixels and the network, which tell the truth about what a frame would show."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from benchmarks.campaign.lines import FIELD_MM, PITCH_MM, POCKETS
 from benchmarks.campaign.plant import PART_MM, Item, Plant
+from edge.belt.follower import Follower
+from edge.belt.sight import Sight
+from edge.camera import Shot
 from edge.camera.reopening import ReopeningCamera
-from edge.frame import Box
+from edge.frame import Frame
 from edge.line.assembly import pulsed
-from edge.line.found import Trigger
+from edge.line.found import Scene, Trigger
+from edge.line.free import FreeRunning
+from edge.line.gathering import Gathering, View
 from edge.line.job import Job, Jobs
+from edge.line.numbering import Numbering
 from edge.line.rules import Rules
 from edge.line.sensor import Sensor
 from edge.outcome import Part
+from edge.sim.detections import FRAME, GivenFinder, in_view
+from edge.vision.locate import Region
 
 _THINKING_S = 0.002
 
 
 def sight(plant: Plant, camera: ReopeningCamera) -> tuple[Jobs, Trigger]:
-    station = plant.station
+    station, line = plant.station, plant.station.line
+
+    def near(belt_mm: float) -> list[Item]:
+        return plant.between(belt_mm - PART_MM / 2, belt_mm + PART_MM / 2)
 
     class TrueJob(Job):
         def classify(self, frame: Any, right: Any = None) -> Part:
             plant.run(_THINKING_S)
-            seen = plant.between(frame.belt_mm - PART_MM / 2, frame.belt_mm + PART_MM / 2)
+            seen = near(frame.belt_mm)
             return (
                 _verdict(seen[0])
                 if len(seen) == 1
                 else Part(None, 0, None, "several parts" if seen else "no part found")
             )
 
-    jobs = Jobs(TrueJob(None, Rules(station.rule, station.line.failsafe_outlet)))
-    return jobs, pulsed(station, camera, Sensor(jobs), lambda: plant.now_ns)
+        def judge(self, frame: Frame, regions: Sequence[Region]) -> list[Part]:
+            plant.run(_THINKING_S)
+            return [_verdict(plant.items[int(region.area)]) for region in regions]
+
+    class Pockets(Gathering):
+        blind = None
+
+        def look(self, shot: Any) -> tuple[list[View], Scene]:
+            plant.run(_THINKING_S)
+            views = []
+            for pocket in range(POCKETS):
+                full = {item.row: item for item in near(shot.frame.belt_mm + (POCKETS - 1 - pocket) * PITCH_MM)}
+                for row in range(1, line.rows + 1):
+                    views.append(View(row, pocket, _verdict(full[row]) if row in full else None, jobs.current))
+            return views, Scene(FRAME, [])
+
+    class Finder(GivenFinder):
+        """Each detection is up to half a millimetre off."""
+
+        def aim(self, belt_mm: float) -> None:
+            reach_mm, noise = (FIELD_MM + PART_MM) / 2 - 3, plant.chance.uniform
+            seen = plant.between(belt_mm - reach_mm, belt_mm + reach_mm)
+            self.items = [item for item in seen if "missed detections" not in item.faults]
+            self.sight = Sight(
+                in_view(
+                    (
+                        0.5 + (belt_mm - item.at_mm + noise(-0.5, 0.5)) / FIELD_MM,
+                        (item.row - 0.5) / line.rows + 0.02 * (item.number * 7 % 11 - 5),
+                        PART_MM / FIELD_MM,
+                        0.2,
+                    )
+                    for item in self.items
+                )
+            )
+
+        def cut_out(self, frame: Frame, index: int) -> tuple[Frame, Region]:
+            return frame, Region(frame.box, frame.box, 1, 1, self.items[index].number, at_edge=False)
+
+    class Belt(Follower):
+        def follow(self, shot: Any, exposed_ns: int, clock_s: float) -> Any:
+            finder.aim(shot.frame.belt_mm)
+            return super().follow(Shot(FRAME), exposed_ns, clock_s)
+
+    def now() -> int:
+        return plant.now_ns
+
+    jobs, finder = Jobs(TrueJob(None, Rules(station.rule, line.failsafe_outlet))), Finder()
+    if line.trigger == "vision":
+        return jobs, FreeRunning(
+            Belt(line, jobs, finder, 1, FIELD_MM / FRAME.box.width), camera, station.camera[0], now
+        )
+    if line.trigger == "sensor":
+        return jobs, pulsed(station, camera, Sensor(jobs), now)
+    numbering = Numbering(line.pitch_mm, bool(line.counts_per_mm))
+    return jobs, pulsed(station, camera, Pockets(jobs, numbering, line.rows, POCKETS, 2), now)
 
 
 def _verdict(item: Item) -> Part:
-    """Its box tells which part a record is about."""
-    item.inspected = True
-    return Part(item.kind, 1.0, Box(item.number, 0, 1, 1))
+    """Its grade tells which part a record is about."""
+    item.inspected = item.detected = True
+    return Part(item.kind, 1.0, None, grades={"number": item.number})

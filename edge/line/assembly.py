@@ -41,7 +41,11 @@ def open_line(
         if kind == "vision":
             trigger: Trigger = FreeRunning(vision_follower(station, jobs), camera, settings, time.monotonic_ns)
         else:
-            trigger = pulsed(station, camera, Sensor(jobs) if kind == "sensor" else carrier_follower(station, jobs))
+            trigger = pulsed(
+                station,
+                camera,
+                Sensor(jobs, station.line.min_views) if kind == "sensor" else carrier_follower(station, jobs),
+            )
         port, simulated = station.controller.port, None
         if port == "sim":
             counts = {"sensor": (parts, camera.length), "carrier": (camera.length,), "vision": (0,)}[kind]

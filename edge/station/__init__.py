@@ -100,6 +100,8 @@ class Station(Settings):
         camera, controller, line = self.camera[0], self.controller, self.line
         if self.stereo and line.trigger != "sensor":
             raise ValueError('a left and a right camera need trigger = "sensor"')
+        if line.trigger == "sensor" and (line.min_views or 1) > len(self.camera):
+            raise ValueError(f"min_views is {line.min_views}, but a sensor line has a view a camera; lower it")
         if line.trigger == "vision":
             if len(self.camera) > 1 or camera.wired:
                 raise ValueError('trigger = "vision" takes one camera, which runs free, with no trigger wire')

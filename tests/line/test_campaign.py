@@ -1,0 +1,31 @@
+"""A short fault campaign, and proof that it can fail."""
+
+import pytest
+
+from benchmarks.campaign.episode import Episode
+from benchmarks.campaign.judge import WRONGS
+from benchmarks.campaign.lines import KINDS
+from edge.line import crowding, pairing
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=str)
+def test_the_promise_holds(kind):
+    counts = Episode(kind, 1500, "short").run()
+    assert {wrong: counts[wrong] for wrong in WRONGS if counts[wrong]} == {}
+    assert counts["delivered"] == counts["untouched good parts"] > 500
+
+
+def test_it_notices_a_line_that_ignores_crowding(monkeypatch):
+    monkeypatch.setattr(crowding, "_hits", lambda *_: False)
+    assert Episode(KINDS[0], 2000, "short").run()[WRONGS[1]]
+
+
+def test_it_notices_a_line_that_pairs_frames_by_their_order(monkeypatch):
+    def by_order(self, *_):
+        return [
+            (self.waiting.popleft(), self._frames.popleft()[2])
+            for _ in range(min(len(self.waiting), len(self._frames)))
+        ]
+
+    monkeypatch.setattr(pairing.Pairing, "take", by_order)
+    assert Episode(KINDS[0], 500, "short").run()[WRONGS[0]]

@@ -116,7 +116,8 @@ class _Link(threading.Thread):
                         mailbox.post(conversation.hear(status, asked_ns, heard_ns))
                     if conversation.fault:
                         mailbox.fail(conversation.fault)
-            self.wake.wait(self._settings.poll_ms / 1000)
+            if missed or not conversation.busy:
+                self.wake.wait(self._settings.poll_ms / 1000)
 
     def _take_leave(self, registers: Registers) -> None:
         """Drop the permit now, if that can still be said, rather than when the PLC misses the heartbeat."""

@@ -70,6 +70,11 @@ class Conversation:
         self._unannounced = -1  # the last index that came too late for a picture
         self._read_ns = self._scanned_ns = self._agreed_ns = self._shown_ns = self._beat_ns = now_ns
 
+    @property
+    def busy(self) -> bool:
+        """Whether verdicts are waiting for their turn."""
+        return bool(self._waiting)
+
     def turn(self) -> None:
         """The line's loop is alive."""
         self._turned = True
@@ -177,7 +182,11 @@ class Conversation:
         if not self._unacknowledged or self._sequence not in (status.taken, status.late):
             return []
         self._unacknowledged = False
-        return self._shown.settle("done" if self._sequence == status.taken else "late")
+        if self._sequence == status.taken:
+            return self._shown.settle("done")
+        # Those that wait behind a late one are likely to be late too, and would make the ones after them late in turn.
+        stale = [self._shown, *(self._waiting.popleft() for _ in range(len(self._waiting) // 2))]
+        return [event for verdict in stale for event in verdict.settle("late")]
 
     def _follow(self, before: Status, status: Status, now_ns: int) -> list[Event]:
         events: list[Event] = [Pressed()] if self.ready and status.inputs & ~before.inputs & RESET else []

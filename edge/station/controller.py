@@ -16,11 +16,15 @@ _OWN_KEYS = {
     "text": {"template", "trigger_line", "deadline_ms"},
     "modbus": {"parity", "stop_bits", "unit", "read_address", "write_address", "timeout_ms", "poll_ms", "faults"},
 }
-_NETWORK = re.compile(r"(?P<scheme>tcp://)?(?:(?P<name>[\w.-]+)|\[(?P<ipv6>[\da-f:]+)\])(?::(?P<port>\d{1,5}))?", re.I)
+_NETWORK = re.compile(r"tcp://(?:(?P<name>[\w.-]+)|\[(?P<ipv6>[\da-f:]+)\])(?::(?P<port>\d{1,5}))?", re.I)
+
+
+def _with_scheme(port: str) -> str:
+    return f"tcp://{port}" if re.fullmatch(r"[^/]+:\d+", port) else port
 
 
 class ControllerSettings(Settings):
-    port: str = "sim"
+    port: Annotated[str, AfterValidator(_with_scheme)] = "sim"
     protocol: Annotated[Literal["sortline", "text", "modbus"], Lower] = "sortline"
     baud: int = Field(115_200, gt=0, le=12_000_000)
     can_stop_belt: bool | None = None
@@ -42,9 +46,7 @@ class ControllerSettings(Settings):
     def network_address(self) -> tuple[str, int] | None:
         """The host and TCP port, unless `port` is a serial one."""
         match = _NETWORK.fullmatch(self.port)
-        if not match or not (match["scheme"] or match["port"]):
-            return None
-        return match["name"] or match["ipv6"], int(match["port"] or 502)
+        return (match["name"] or match["ipv6"], int(match["port"] or 502)) if match else None
 
     @property
     def announces(self) -> bool:

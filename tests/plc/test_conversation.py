@@ -54,6 +54,14 @@ def test_a_wired_cameras_trigger_needs_a_known_time():
     assert [each.timely for each in talk.read(60, index=2) + talk.read(index=4)] == [False] * 3
 
 
+def test_a_backlog_does_not_keep_every_later_part_late():
+    talk = Talk()
+    for part in range(1, 6):
+        talk.host.send(part, [Order(part, Decision(1, "sorted"))])
+    assert talk.read(late=talk.host.block(talk.now_ns)[-1]) == [Settled(part, "late") for part in (1, 2, 3)]
+    assert talk.host.block(talk.now_ns)[2] == 4
+
+
 def test_an_old_acknowledgement_never_passes_for_a_new_one():
     talk = Talk()
     for part in range(66_000):  # `late` keeps the hello's number all along

@@ -56,7 +56,7 @@ def hosts(plcs):
         if run:
             host.open()
             host.controller.start()
-            host.until(lambda: plc.said("permit") == [(1,)])
+            host.until(lambda: plc.said("permit"))
         else:
             host.controller.open()
         return host

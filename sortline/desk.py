@@ -2,44 +2,55 @@
 
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from edge.errors import SortlineError
 from edge.line.loop import Line
 from edge.records.recorder import Recorder
+from sortline.jobs import MAX_NAME, Candidate, Change, StationJobs
 
-MAX_NAME = 64
+Answer = dict[str, Any]  # `text` says what was done
 
 
 class Desk:
     """Its commands run in the command socket's threads, never on the loop."""
 
-    def __init__(self, line: Line, recorder: Recorder) -> None:
-        self._line, self._recorder = line, recorder
-        self._changes: dict[str, Callable[..., str]] = {
+    def __init__(self, line: Line, jobs: StationJobs, recorder: Recorder) -> None:
+        self._line, self._jobs, self._recorder, self._gallery = line, jobs, recorder, recorder.gallery
+        self._proposed: tuple[Candidate, dict[int, str]] | None = None  # with the labels that it was taught from
+        self._changes: dict[str, Callable[..., Answer]] = {
             "reset": self._reset,
             "pause": self._pause,
             "fire": self._fire,
             "lot": self._lot,
+            "pin": self._pin,
+            "label": self._label,
+            "teach": self._teach,
+            "adopt": self._adopt,
+            "back": self._back,
+            "switch": lambda name: _told(jobs.switch(name)),
+            "assign": lambda name, outlet: _told(jobs.assign(name, outlet)),
         }
 
-    def obey(self, command: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    def obey(self, command: str, arguments: dict[str, Any]) -> Answer:
         who = arguments.pop("who", "terminal")
         if command == "status":
             return self._status()
         if command not in self._changes:
             raise SortlineError(f"the station knows no command {command!r}")
         try:
-            text = self._changes[command](**arguments)
+            answer = self._changes[command](**arguments)
         except SortlineError as error:
             self._recorder.note("refused", f"{command}: {error}", who)
             raise
-        self._recorder.note(command, text, who)
-        return {"text": text}
+        self._recorder.note(command, answer["text"], who)
+        return answer
 
-    def _status(self) -> dict[str, Any]:
+    def _status(self) -> Answer:
         line, station = self._line, self._line.station
+        timed = station.gate if station.controller.protocol == "sortline" else []
         return line.tally.summary() | {
             "state": line.state,
             "alarms": {name: asdict(alarm) for name, alarm in dict(line.alarms.active).items()},
@@ -47,27 +58,68 @@ class Desk:
             "recent": line.tally.recent(),
             "deadline_ms": station.deadline_ms,
             "supervised": station.controller.supervised,
+            "failsafe_outlet": station.line.failsafe_outlet,
+            "gates": [{"outlet": gate.outlet, "row": gate.row} for gate in timed],
+            "job": self._jobs.status(),
             "lot": self._recorder.lot,
             "unrecorded": self._recorder.unrecorded,
-            "unwritten": self._recorder.waiting,
         }
 
-    def _reset(self) -> str:
+    def _reset(self) -> Answer:
         self._line.reset()
-        return "The line was reset."
+        return {"text": "The line was reset."}
 
-    def _pause(self) -> str:
+    def _pause(self) -> Answer:
         self._line.pause()
-        return "The line was paused."
+        return {"text": "The line was paused."}
 
-    def _fire(self, gate: int) -> str:
+    def _fire(self, gate: int) -> Answer:
         self._line.fire(gate)
-        return f"Gate {gate} was test-fired."
+        return {"text": f"Gate {gate} was test-fired."}
 
-    def _lot(self, name: str) -> str:
-        before, name = self._recorder.lot, _clean(name)
+    def _lot(self, name: str) -> Answer:
+        name = _clean(name)
         self._recorder.start_lot(name or None)
-        return f"Lot {name} was started." if name else f"Lot {before} was ended." if before else "No lot was running."
+        return {"text": f"The lot is now {name}." if name else "There is no lot now."}
+
+    def _pin(self, right: bool) -> Answer:
+        return {"text": "The dashboard was unlocked." if right else "A wrong PIN was given."}
+
+    def _label(self, parts: list[int], name: str | None) -> Answer:
+        if name and name not in self._jobs.status()["classes"]:
+            name = _clean(name)
+        self._gallery.label(parts, name)
+        which = f"part {parts[0]}" if len(parts) == 1 else f"{len(parts)} parts, from {min(parts)} to {max(parts)},"
+        return {"text": f"Labelled {which} as {name}." if name else f"Took the label off {which.rstrip(',')}."}
+
+    def _teach(self, outlets: dict[str, int]) -> Answer:
+        lesson = self._gallery.lesson()
+        candidate = self._jobs.propose(list(lesson.values()), outlets)
+        self._proposed = candidate, {part: label for part, (label, _) in lesson.items()}
+        verdict = f"It is refused: {candidate.refusal}." if candidate.refusal else "It is not in use yet."
+        text = f"Made the model {candidate.job.identity} from {len(lesson)} labelled parts. {verdict}"
+        return {"text": text, "candidate": candidate.summary}
+
+    def _adopt(self, model: str) -> Answer:
+        if not self._proposed or self._proposed[0].job.identity != model:
+            raise SortlineError("that is not the model that was taught last; teach again")
+        candidate, labels = self._proposed
+        change = self._jobs.adopt(candidate)
+        with suppress(SortlineError):  # the change is made, and must be told; its labels would only wait on
+            self._gallery.taught(labels, model)
+        return _told(change)
+
+    def _back(self) -> Answer:
+        change = self._jobs.go_back()
+        if change.job_before == change.job_after and change.model_before not in (None, change.model_after):
+            with suppress(SortlineError):
+                self._gallery.untaught(change.model_before or "")
+        return _told(change)
+
+
+def _told(change: Change) -> Answer:
+    before, after = change.model_before or "none", change.model_after or "none"
+    return {"text": change.text + (f" The model {after} replaces {before}." if before != after else "")}
 
 
 def _clean(name: str) -> str:

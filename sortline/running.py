@@ -13,18 +13,17 @@ from edge.backend import BackendName
 from edge.camera import Camera
 from edge.camera.sources import open_cameras
 from edge.commands import serving
-from edge.errors import LineFaultError
+from edge.errors import LineFaultError, SortlineError
 from edge.line.assembly import open_line
-from edge.line.job import Job, Jobs
 from edge.line.loop import Line
-from edge.line.rules import Rules
 from edge.line.tally import Tally
-from edge.model.inspector import find_only, sample
+from edge.outcome import Decision
 from edge.records.recorder import Recorder
 from edge.station import Station
 from sortline.cli.options import report
 from sortline.desk import Desk
-from sortline.loading import load
+from sortline.jobs import open_jobs
+from sortline.web.hosting import dashboard
 
 log = logging.getLogger("sortline")
 
@@ -38,24 +37,23 @@ def run_station(
     attachments: Sequence[Callable[[Line], AbstractContextManager[None]]] = (),
 ) -> None:
     """Each of the `attachments` adds its hooks to the line, and is held open while that runs."""
-    model = load(station.model, backend, station.rig) if station.model else None
-    station.check_model(model.manifest if model else None)
-    jobs = Jobs(Job(model, Rules(station.rule, station.line.failsafe_outlet)))
-    if not model:
-        find_only(sample(96, 96))  # compiled before the first part
+    jobs = open_jobs(station, backend)
+
+    def is_good(decision: Decision) -> bool:
+        return decision.outcome == "sorted" and decision.outlet in jobs.good_outlets
 
     def open_camera() -> Camera:
-        return camera or open_cameras(station.camera, model.manifest.bits if model else None)
+        return camera or open_cameras(station.camera, jobs.bits)
 
     with ExitStack() as stack:
-        recorder = stack.enter_context(closing(Recorder(station.records, station.storage)))
+        recorder = stack.enter_context(closing(Recorder(station.records, station.storage, is_good)))
         if recorder.crash:
             log.warning("%s", recorder.crash)
         line = stack.enter_context(open_line(station, jobs, open_camera, recorder.next_part, parts))
         tally = line.tally
         recorder.attach(line)
         try:
-            stack.enter_context(serving(station.records, Desk(line, recorder).obey))
+            stack.enter_context(serving(station.records, Desk(line, jobs, recorder).obey))
         except OSError as error:
             fix = "make room on the disk, or put the records on a Linux file system, and start again"
             line.alarms.set("commands", f"the station cannot take commands ({error.strerror}); {fix}")
@@ -63,6 +61,11 @@ def run_station(
             from edge.mqtt import publishing
 
             stack.enter_context(publishing(line))
+        if station.dashboard.enabled:
+            try:
+                stack.enter_context(dashboard(line, is_good))
+            except SortlineError as error:
+                line.alarms.set("dashboard", str(error))
         for attach in attachments:
             stack.enter_context(attach(line))
         halted = stack.enter_context(_stop_signals())
@@ -70,8 +73,9 @@ def run_station(
         sources = " and ".join(each.source for each in station.camera)
         log.info("Ready: %s, controller on %s.", sources, station.controller.port)
         line.run(parts, halted)
+    model, rules = jobs.current.model, jobs.current.rules.rules
     summary = tally.summary() | {"backend": model.backend if model else "cpu", "unrecorded": recorder.unrecorded}
-    names = {rule.outlet: f" ({', '.join(rule.label)})" for rule in reversed(station.rule) if rule.label}
+    names = {rule.outlet: f" ({', '.join(rule.label)})" for rule in reversed(rules) if rule.label}
     names[station.line.failsafe_outlet] = " (fail-safe)"
     outlets = "".join(
         f"\n  outlet {outlet}{names.get(outlet, '')}: {count}" for outlet, count in sorted(tally.outlets.items())

@@ -76,9 +76,9 @@ class Backlog:
                 decision.outcome,
                 storable(decision.reason),
                 good,
-                entry.row,
+                int(entry.row),  # SQLite would keep NumPy's integers as bytes
                 entry.fired,
-                seen and seen.views,
+                seen and int(seen.views),
                 entry.latency_ns and round(entry.latency_ns / 1e6, 3),
                 storable(decision.source),
                 decision.model,

@@ -4,9 +4,10 @@ A number reaches the controller before its row reaches the disk, so numbers are 
 the name of an empty file: renaming is atomic, and works on a full disk and beside a locked database.
 """
 
-import os
 import re
 from pathlib import Path
+
+from edge.files import sync_folder
 
 _AHEAD = 100_000
 _NAME = re.compile(r"next-part-(\d+)(-running)?")
@@ -38,12 +39,3 @@ class Numbers:
         self._mark = mark
         sync_folder(self._folder)
         self.next = number
-
-
-def sync_folder(folder: Path) -> None:
-    """Make its files' names outlast a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

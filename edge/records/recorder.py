@@ -92,6 +92,7 @@ class Recorder:
         self._line = line
         line.hooks.record.append(self.add)
         line.hooks.turn.append(note_state)
+        line.hooks.pressed.append(lambda: self.note("reset", "The line was reset.", "the controller's button"))
         line.alarms.listeners.append(note_alarm)
         for name, alarm in dict(line.alarms.active).items():
             note_alarm(name, alarm.text)
@@ -172,13 +173,13 @@ class Recorder:
 
     def _flush(self) -> None:
         """What cannot be written stays in the backlog, for the next try."""
-        self._gather()
         try:
+            self._gather()
             self._numbers.reserve(self._used)
             if self._backlog:
                 self._backlog.write(self._connection())
             self.trouble = None
-        except (OSError, sqlite3.Error, SortlineError) as error:
+        except Exception as error:  # whatever it is, it must raise the alarm, and not end this thread
             self.trouble = str(error)
         if not self.trouble and (missed := self.unrecorded - self._confessed):
             self._confessed += missed

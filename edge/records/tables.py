@@ -1,5 +1,6 @@
 """The two SQLite files in a records folder: their tables, and how they are opened."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -61,7 +62,11 @@ class Database:
         path = folder.absolute() / self.name
         with explained(folder):
             if path.is_file():
-                with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", 2, uri=True)) as connection:
+                # Readers share an index beside the file. In a read-only archive they can make none, and need none.
+                archived = not (os.access(folder, os.W_OK) or Path(f"{path}-wal").exists())
+                with closing(
+                    sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable={archived:d}", 2, uri=True)
+                ) as connection:
                     if self._made(connection, folder):
                         connection.row_factory = sqlite3.Row
                         yield connection

@@ -1,0 +1,57 @@
+"""The dashboard's own process."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from sortline.web.site import Site
+
+if TYPE_CHECKING:
+    from edge.slot import Slot
+
+_MAX_CONNECTIONS = 256
+
+
+def main() -> None:
+    """As a station's child. It gives way to the line before it imports anything large."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the station
+    with suppress(OSError):
+        os.nice(10)
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # on waking, it interrupts nobody
+    site, listener, slot = json.loads(sys.stdin.readline() or sys.exit())
+    threading.Thread(target=_end_with_the_station, daemon=True).start()
+    from edge.slot import Slot
+
+    serve(Site(**site), socket.socket(fileno=listener), Slot(slot))
+
+
+def serve(site: Site, listener: socket.socket, slot: "Slot | None" = None) -> None:
+    import uvicorn
+
+    from sortline.web.app import make_app
+    from sortline.web.guard import MAX_HEAD_BYTES
+
+    config = uvicorn.Config(
+        make_app(site, slot),
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        h11_max_incomplete_event_size=MAX_HEAD_BYTES,
+        limit_concurrency=_MAX_CONNECTIONS,
+        timeout_graceful_shutdown=1,
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def _end_with_the_station() -> None:
+    os.read(0, 1)
+    os._exit(0)

@@ -1,0 +1,96 @@
+// Building blocks. Text only ever enters the page as text nodes.
+
+export const $ = (id) => document.getElementById(id);
+
+// el("p.quiet", {id: "x"}, "text", child). Children that are null or false are left out.
+export function el(name, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes);
+  if (children[0]?.constructor === Object) {
+    const { pressed, ...properties } = children.shift();
+    if (pressed !== undefined) node.setAttribute("aria-pressed", pressed);
+    Object.assign(node, properties);
+  }
+  node.append(...children.flat().filter((child) => child != null && child !== false));
+  return node;
+}
+
+// Rebuilds a node only when what it shows has changed, so that no button vanishes under a finger.
+export function fill(node, facts, build) {
+  const key = JSON.stringify(facts);
+  if (node.shows === key) return;
+  node.shows = key;
+  node.replaceChildren(...[build(facts)].flat(2).filter(Boolean));
+}
+
+export const number = (n, digits = 0) => n.toLocaleString("en", { maximumFractionDigits: digits });
+export const count = (n, thing) => `${number(n)} ${thing}${n === 1 ? "" : "s"}`;
+// Rounded down, so that 100% means every part.
+export const percent = (some, all) => (all ? `${(Math.floor((1000 * some) / all) / 10).toFixed(1)}%` : "–");
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const clock = (unix) => new Date(1000 * unix).toLocaleTimeString("en-GB");
+export const day = (unix) => new Date(1000 * unix).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+
+export function tabs(node, names, current, choose) {
+  fill(node, current, () =>
+    Object.entries(names).map(([key, text]) => el("button", { pressed: key === current, onclick: () => choose(key) }, text)),
+  );
+}
+
+// Rows of {name, tone, parts}, as shares of the total.
+export function bars(node, rows, total) {
+  fill(node, rows, () =>
+    rows.map(({ name, tone, parts }) => {
+      const filled = el("div");
+      filled.style.width = `${(100 * parts) / total}%`;
+      return [el("span", { title: name }, name), el(`div.bar.${tone}`, filled), el("b", number(parts)), el("span.quiet", percent(parts, total))];
+    }),
+  );
+}
+
+let toastTimer;
+export function toast(text, tone = "good") {
+  Object.assign($("toast"), { textContent: capital(text), className: tone, hidden: false });
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => ($("toast").hidden = true), tone === "good" ? 3500 : 9000);
+}
+
+// `build(done)` gives the content. Resolves to what `done` is called with, or to undefined if it is dismissed.
+export function dialog(title, build) {
+  return new Promise((resolve) => {
+    const node = el("dialog", { onclose: () => done(), ariaLabel: title });
+    const done = (answer) => {
+      node.remove();
+      resolve(answer);
+    };
+    node.append(el("div.column", el("h3", title), ...build(done)));
+    document.body.append(node);
+    node.showModal();
+  });
+}
+
+export const buttons = (done, text, accept, disabled = false) =>
+  el("div.row", el("button", { onclick: () => done() }, "Cancel"), text && el("button.primary", { onclick: accept, disabled }, text));
+
+export const onEnter = (act) => (event) => {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  act();
+};
+
+export const askText = (title, hint, accept, value = "") =>
+  dialog(title, (done) => {
+    const input = el("input", { value, maxLength: 64, ariaLabel: title, onkeydown: onEnter(() => done(input.value)) });
+    return [input, el("p.quiet", hint), buttons(done, accept, () => done(input.value))];
+  });
+
+export const askOutlet = (label, outlets, otherwise) =>
+  dialog(`Where should “${label}” go?`, (done) => [
+    el(
+      "div.choices",
+      outlets.map((outlet) => el("button", { onclick: () => done(outlet) }, `Outlet ${outlet}`)),
+      otherwise && el("button.outline", { onclick: () => done(null) }, otherwise),
+    ),
+    buttons(done),
+  ]);

@@ -1,0 +1,40 @@
+// Jobs, outlets and gate tests.
+
+import { $, askOutlet, buttons, count, dialog, el, fill } from "./page.js";
+import { canChange, order, station, unlocked } from "./station.js";
+
+async function switchTo(name) {
+  const ask = (done) => [el("p", "It takes over between two parts."), buttons(done, "Change the job", () => done(true))];
+  if ((await unlocked()) && (await dialog(`Change to “${name}”?`, ask))) order("switch", { name });
+}
+
+async function assign(name) {
+  const outlet = (await unlocked()) && (await askOutlet(name, station.status.job.free_outlets));
+  if (outlet !== undefined) order("assign", { name, outlet });
+}
+
+export async function refresh() {
+  const { job, gates = [], state } = station.status;
+  const disabled = !canChange();
+  fill($("jobs"), [job, disabled], () =>
+    job?.jobs.map((name) => el("button", { disabled, pressed: name === job.job, onclick: () => name !== job.job && switchTo(name) }, name)),
+  );
+  $("job-note").textContent = !job?.model
+    ? ""
+    : `Model ${job.model}${job.taught ? ", taught on this line" : ""}. ` +
+      (job.known_bad ? `Every change is checked against ${count(job.known_bad, "known-bad picture")}.` : "No known-bad pictures guard changes.");
+  fill($("routes"), [job, disabled], () =>
+    job?.classes.map((name) => {
+      const outlets = job.outlets[name]?.length ? `Outlet ${job.outlets[name].join(", ")}` : "Fail-safe outlet";
+      return el("button", { disabled: disabled || job.ruled.includes(name), onclick: () => assign(name) }, el("span", name, job.ruled.includes(name) && el("small", "Set in the station file")), el("span", outlets));
+    }),
+  );
+  const halted = ["paused", "stopped"].includes(state);
+  const rows = gates.some(({ row }) => row > 1);
+  fill($("gates"), [gates, disabled, halted], () =>
+    gates.map(({ outlet, row }, place) =>
+      el("button", { disabled: disabled || !halted, onclick: () => order("fire", { gate: place + 1 }) }, `Fire outlet ${outlet}${rows ? `, row ${row}` : ""}`),
+    ),
+  );
+  $("gate-note").textContent = !job ? "" : !gates.length ? "This station times no gates itself." : halted ? "Keep hands clear: a gate fires at once." : "Pause the line first.";
+}

@@ -1,0 +1,87 @@
+// Talking to the station.
+
+import { $, buttons, capital, dialog, el, onEnter, toast } from "./page.js";
+
+export const station = { status: { state: "connecting", alarms: {} }, changed: async () => {} };
+export const online = () => "parts" in station.status;
+export const canChange = () => online() && station.status.has_pin;
+
+let token = "";
+let idleMs = 0;
+let idleTimer;
+
+async function call(path, options) {
+  // The page's own address may hold the password, which fetch refuses.
+  const response = await fetch(location.origin + location.pathname.replace(/[^/]*$/, "api/") + path, options);
+  const answer = await response.json().catch(() => ({ error: `the dashboard failed (${response.status})` }));
+  if (!response.ok) throw Object.assign(new Error(answer.error), { status: response.status });
+  return answer;
+}
+
+export const get = (path, query = {}) => call(`${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(8000) });
+
+const post = (path, body = {}) =>
+  call(path, { method: "POST", headers: { "Content-Type": "application/json", "X-Supervisor": token }, body: JSON.stringify(body) });
+
+function hold(newToken) {
+  token = newToken;
+  $("lock").classList.toggle("unlocked", Boolean(token));
+  $("lock").lastChild.textContent = token ? "Lock" : "Unlock";
+  clearTimeout(idleTimer);
+  if (token) idleTimer = setTimeout(() => hold(""), idleMs);
+}
+
+export async function unlocked() {
+  if (token) return true;
+  return dialog("Supervisor’s PIN", (done) => {
+    const complaint = el("p.complaint", { role: "alert" });
+    const input = el("input", { type: "password", inputMode: "none", autocomplete: "off", maxLength: 12, ariaLabel: "PIN", onkeydown: onEnter(submit) });
+    const key = (text, edit) => el("button", { onclick: () => (input.value = edit(input.value).slice(0, 12)) }, text);
+    const digit = (text) => key(text, (pin) => pin + text);
+    async function submit() {
+      const pin = input.value;
+      input.value = "";
+      try {
+        const answer = await post("unlock", { pin });
+        idleMs = 1000 * answer.idle_s;
+        hold(answer.token);
+        done(true);
+      } catch (error) {
+        complaint.textContent = capital(error.message);
+      }
+    }
+    const keys = el("div.keys", [..."123456789"].map(digit), key("C", () => ""), digit("0"), key("←", (pin) => pin.slice(0, -1)));
+    return [input, keys, complaint, buttons(done, "Unlock", submit)];
+  });
+}
+
+$("lock").onclick = () => {
+  if (!token) return unlocked();
+  post("lock").catch(() => {});
+  hold("");
+};
+
+// Gives a command and shows what came of it. Resolves to the answer, or to nothing if it was refused.
+export async function order(command, body, { supervised = true, quiet = false } = {}) {
+  if (supervised && !(await unlocked())) return;
+  try {
+    const answer = await post(`do/${command}`, body);
+    if (supervised) hold(token);
+    if (!quiet) toast(answer.text);
+    await station.changed();
+    return answer;
+  } catch (error) {
+    if (supervised && error.status === 403) hold("");
+    toast(error.status ? error.message : "the station does not answer", "reject");
+  }
+}
+
+export function outletName(outlet) {
+  const { job, failsafe_outlet } = station.status;
+  const classes = Object.keys(job?.outlets ?? {}).filter((label) => job.outlets[label].includes(outlet));
+  const use = outlet === failsafe_outlet ? "fail-safe" : classes.join(", ");
+  return use ? `${outlet} · ${use}` : `Outlet ${outlet}`;
+}
+
+export const outletTone = ({ outlet, parts, good }) =>
+  2 * good > parts ? "good" : outlet === (station.status.failsafe_outlet ?? 0) ? "unknown" : "reject";

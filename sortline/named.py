@@ -1,6 +1,7 @@
 """One of the station file's jobs, loaded, and what it becomes with a taught model and more outlets."""
 
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -21,6 +22,7 @@ from edge.station.teaching import JobSettings
 from edge.vision.prepare import Cut, Preprocessing
 from sortline.loading import load_file, with_rig
 
+_TURN_S = 0.02  # a lock is not fair, so the line is given time to take it
 log = logging.getLogger("sortline")
 
 
@@ -89,5 +91,6 @@ class NamedJob:
 
 
 def _extract(model: Inspector, cuts: Sequence[Cut]) -> Array:
+    time.sleep(_TURN_S)
     with model.lock:
         return model.extract(cuts)

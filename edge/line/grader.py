@@ -38,11 +38,11 @@ class Grader:
         self._weighs = "mass_g" in asked or "mass_g_cm3" in settings.model_fields_set
         self._looks = bool(self._ruler or self._colours or "roundness" in asked)
 
-    def grade(self, frame: Frame, part: Part) -> Part:
+    def grade(self, frame: Frame, part: Part, region: Region | None = None) -> Part:
         """What cannot be measured is left out."""
         if self._ruler:
             self._ruler.rig.check_size(*frame.pixels.shape[1::-1])
-        if self._looks and part.reason != "several parts" and (seen := self._silhouette(frame, part.region)):
+        if self._looks and part.reason != "several parts" and (seen := self._silhouette(frame, region or part.region)):
             part = self._measured(part, seen)
         if self._weighs and part.length_mm and part.width_mm:
             mass_g = self._settings.mass_g_cm3 * bulk_cm3(part.length_mm, part.width_mm)

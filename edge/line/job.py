@@ -26,12 +26,21 @@ class Job:
 
     def classify(self, frame: Frame, right: Frame | None = None) -> Part:
         """The one part that a picture, or a pair, should hold."""
-        return self._complete(frame, self.model.classify(frame, right) if self.model else find_only(frame), right)
+        part = self.model.classify(frame, right) if self.model else find_only(frame)
+        return self.grade(frame, _kept(part, frame, right), part.region)
 
     def judge(self, frame: Frame, regions: Sequence[Region]) -> list[Part]:
         """One view of each of these parts."""
+        return [self.grade(frame, part, part.region) for part in self.recognise(frame, regions)]
+
+    def recognise(self, picture: Frame, regions: Sequence[Region]) -> list[Part]:
+        """The half of `judge` that also takes a cut-out of a frame."""
         found = [Part(None, 0.0, region.box, region=region) for region in regions]
-        return [self._complete(frame, part) for part in (self.model.judge(frame, regions) if self.model else found)]
+        return [_kept(part, picture) for part in (self.model.judge(picture, regions) if self.model else found)]
+
+    def grade(self, frame: Frame, part: Part, region: Region | None) -> Part:
+        """The half that needs the camera's whole frame, and the part's region in that."""
+        return self.grader.grade(frame, part, region) if self.grader and region else part
 
     def decide(self, part: Part, source: str | None = None) -> Decision:
         return replace(self.rules.decide(part), source=source, model=self.identity)
@@ -39,11 +48,9 @@ class Job:
     def fail(self, outcome: Outcome, reason: str) -> Decision:
         return replace(self.rules.fail(outcome, reason), model=self.identity)
 
-    def _complete(self, frame: Frame, part: Part, right: Frame | None = None) -> Part:
-        if not part.region:
-            return part
-        part = replace(part, snapshot=snapshot(frame, part.region, right))
-        return self.grader.grade(frame, part) if self.grader else part
+
+def _kept(part: Part, frame: Frame, right: Frame | None = None) -> Part:
+    return replace(part, snapshot=snapshot(frame, part.region, right)) if part.region else part
 
 
 @dataclass

@@ -79,7 +79,7 @@ def _describe(mark: "Mark", is_good: Callable[[Decision], bool]) -> dict[str, An
 def _reduce(rows: Array, layout: Layout, step: int) -> Array:
     if layout < Layout.RGGB:
         pixels = rows[:, 0, ::step]
-        return (pixels[..., ::-1] if layout == Layout.BGR else pixels).copy()
+        return np.dstack([pixels[..., plane] for plane in (2, 1, 0)]) if layout == Layout.BGR else pixels.copy()
     tiles = rows[..., : rows.shape[2] // 2 * 2].reshape(len(rows), 2, -1, 2)[:, :, ::step]
     x, y = layout & 1, layout >> 1 & 1
     return np.dstack([tiles[:, y, :, x], tiles[:, y, :, 1 - x], tiles[:, 1 - y, :, 1 - x]])

@@ -30,7 +30,9 @@ def read_records(folder: Path, period: tuple[Period, str] | None = None) -> Iter
     span = "SELECT first_part, last_part FROM periods WHERE kind = ? AND name = ?"
     with RECORDS.reading(folder) as database:
         found = database.execute(*((span, period) if period else ("SELECT 0, max(part) FROM parts", ()))).fetchone()
-    first, last = found or (0, None)
+    if period and not found:
+        raise SortlineError(f"the records have no {period[0]} {period[1]!r}; the dashboard's page Counts lists them")
+    first, last = found
     query = f"SELECT * FROM parts WHERE part BETWEEN ? AND ? {f'AND {period[0]} = ?' if period else ''} ORDER BY part"
     while rows := _select(folder, f"{query} LIMIT {_PAGE}", first, last, *(period or ())[1:]):
         first = rows[-1]["part"] + 1

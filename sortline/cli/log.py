@@ -16,6 +16,7 @@ def log(
 ) -> None:
     """Print the records, a row a part."""
     from edge.records import reading
+    from edge.records.tables import storable
     from edge.station import read_station
 
     if as_csv and as_json:
@@ -27,7 +28,7 @@ def log(
         for row in reading.read_audit(folder):
             report(row, _printable(f"{row['time']}  {row['action']:<10}  {row['text']}  ({row['who']})"), as_json)
         return
-    rows = reading.read_records(folder, ("lot", lot) if lot else None)
+    rows = reading.read_records(folder, ("lot", storable(lot) or "") if lot else None)
     if as_csv:
         sys.stdout.writelines(reading.as_csv(rows))
         return

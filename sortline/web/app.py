@@ -14,6 +14,7 @@ from fastapi.responses import StreamingResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from edge.commands import send
@@ -41,9 +42,8 @@ def make_app(site: Site, slot: Slot | None = None) -> ASGIApp:
     for routes in (_line(site, status, slot), _records(Path(site.records)), _changes(site, status)):
         app.include_router(routes)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
-    app.add_exception_handler(RefusalError, _refuse)
-    app.add_exception_handler(SortlineError, _refuse)
-    app.add_exception_handler(RequestValidationError, _refuse)
+    for kind in (RefusalError, SortlineError, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, _refuse)
     return Guard(app, site)
 
 

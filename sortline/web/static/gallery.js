@@ -17,7 +17,7 @@ export function partCard(tag, row) {
   return el(
     `${tag}.part.${row.kind}`,
     { number: row.part },
-    el("img", { src: `api/pictures/${row.part}.jpg`, alt: "", draggable: false }),
+    el("img", { loading: "lazy", src: `api/pictures/${row.part}.jpg`, alt: "", draggable: false }),
     el("span.verdict", sorted ? (row.label ?? "no class") : row.outcome),
     el("span", capital(reason)),
     tag === "button" && el("span", { title: day(row.time) }, `#${row.part} · ${clock(row.time)}`),

@@ -1,0 +1,179 @@
+"""The dashboard's speed, and its cost to the line: `python -m benchmarks.dashboard pages` and `... viewers`."""
+
+import http.client
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+import cv2
+import numpy as np
+import typer
+
+from edge.frame import Frame
+from edge.line.ledger import Entry
+from edge.outcome import Decision, Part
+from edge.records import read_records
+from edge.records.backlog import Backlog, Note
+from edge.records.tables import PICTURES, RECORDS
+from edge.sim.belt import KINDS, render
+from edge.station.storage import StorageSettings
+from edge.vision.locate import Region
+from edge.vision.snapshot import Snapshot
+from sortline.cli.demo import MODEL
+
+app = typer.Typer(add_completion=False)
+_LOT = 5000
+_PAGES = {
+    "line": ["/", "/api/status", "/api/counts", "/api/pictures?limit=8"],
+    "gallery": ["/api/labels", "/api/pictures", *(f"/api/pictures/{part}.jpg" for part in range(1, 49))],
+    "oldest unknowns": ["/api/pictures?kind=unknown&before=500"],
+    "counts by shift": ["/api/periods", "/api/counts"],
+    "counts by lot": ["/api/periods?kind=lot", "/api/counts?kind=lot&name=0"],
+    "audit log": ["/api/audit"],
+    "CSV of all, first rows": ["/api/records.csv"],
+    "CSV of a lot, first rows": ["/api/records.csv?kind=lot&name=1"],
+}
+
+
+@contextmanager
+def _started(command: str, folder: Path, fps: float = 1) -> Iterator[tuple[str, int]]:
+    """Gives the dashboard's address."""
+    station = folder / "station.toml"
+    rules = "".join(f'[[rule]]\nlabel = "{label}"\noutlet = {n}\n' for n, label in enumerate(list(KINDS)[:3], 1))
+    station.write_text(f'model = "{MODEL}"\n[[camera]]\nsource = "frames"\nfps = {fps}\n{rules}')
+    arguments = [sys.executable, "-m", "sortline", command, str(station)]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            yield "127.0.0.1", next(int(said.split(":")[-1]) for said in process.stdout if "Dashboard" in said)
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def _get(link: http.client.HTTPConnection, path: str) -> bytes:
+    link.request("GET", path)
+    response = link.getresponse()
+    assert response.status == 200, path
+    if ".csv" not in path:
+        return response.read()
+    with closing(link):
+        return response.read(50_000)
+
+
+def _fill(folder: Path, records: int) -> None:
+    """Made-up parts, one every 2 s, and pictures up to the default quota."""
+    folder.mkdir()
+    storage, start_s = StorageSettings(), time.time_ns() / 1e9 - 2 * records
+    kinds = [Decision(n % 5, "sorted", seen=Part(f"class {n}", 0.9, None), model="0" * 12) for n in range(16)]
+    backlog = Backlog(storage.shifts, storage.records_mb * 1e6)
+    with closing(RECORDS.open(folder, 5)) as database:
+        for part in range(1, records + 1):
+            backlog.add(
+                Entry(part, 0, kinds[part % 16], 2_000_000), start_s + 2 * part, str(part // _LOT), part % 5 == 1
+            )
+            if part % 100 == 0:
+                backlog.notes.append(Note(start_s + 2 * part, "terminal", "reset", "The line was reset.", None))
+            if part % 20_000 == 0 or part == records:
+                backlog.write(database)
+    frame = Frame.of(render("stone", np.random.default_rng(0))[:300, :300])
+    pixels = cv2.imencode(".jpg", frame.pixels)[1].tobytes(), Snapshot(frame, Region.whole(frame)).to_bytes()
+    with closing(PICTURES.open(folder, 5)) as database:
+        for part in range(1, min(records // 1000, int(storage.pictures_mb * 1e6) // sum(map(len, pixels)))):
+            with database:
+                row = part, "reject" if part % 10 else "unknown", start_s, "class 0", 0.9, 0, "sorted", None, *pixels
+                database.execute("INSERT INTO pictures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+
+@app.command()
+def pages(records: int = typer.Option(5_000_000, min=50_000)) -> None:
+    """All that a page asks for, one request after another, from `sortline serve`. It needs 2 GB of disk."""
+    with tempfile.TemporaryDirectory() as folder:
+        _fill(Path(folder, "records"), records)
+        print(f"{records} records take {Path(folder, 'records', RECORDS.name).stat().st_size / 1e6:.0f} MB")
+        with _started("serve", Path(folder)) as address, closing(http.client.HTTPConnection(*address)) as link:
+            _get(link, "/icon.svg")  # until it has started
+            for page, paths in _PAGES.items():
+                times_ms = []
+                for _ in range(10):
+                    start = time.perf_counter()
+                    for path in paths:
+                        _get(link, path)
+                    times_ms.append(1000 * (time.perf_counter() - start))
+                print(f"{page}: median {np.median(times_ms):.0f} ms, slowest {max(times_ms):.0f} ms")
+
+
+def _watch(address: tuple[str, int], done: threading.Event) -> None:
+    """What the page Line asks for, at its pace."""
+    seen, turn, pictures = 0, 0, set()
+    with closing(http.client.HTTPConnection(*address)) as link:
+        while not done.wait(0.18):
+            seen, turn = json.loads(_get(link, f"/api/live?seen={seen}")).get("shown_at", seen), turn + 1
+            if turn % 5 == 0:
+                latest = [json.loads(_get(link, path)) for path in _PAGES["line"][1:]][-1]
+                for part in {row["part"] for row in latest} - pictures:
+                    pictures.add(part)
+                    _get(link, f"/api/pictures/{part}.jpg")
+
+
+def _stall(address: tuple[str, int], done: threading.Event) -> None:
+    """It asks for far more than its socket holds, and reads none of it."""
+    with socket.create_connection(address, 1) as link, suppress(TimeoutError):
+        paths = ["/api/live"] * 200 + ["/api/records.csv"]
+        link.sendall("".join(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n" for path in paths).encode())
+        done.wait()
+
+
+@app.command()
+def viewers(fps: float = 50, rounds: int = 10, seconds: float = 10) -> None:
+    """One run of the demo's model, watched and unwatched by turns. The viewers only ask; they draw nothing."""
+    random, spells = np.random.default_rng(0), []
+    with tempfile.TemporaryDirectory() as folder:
+        (frames := Path(folder, "frames")).mkdir()
+        for number in range(int(fps * (2 * rounds * (seconds + 1) + 60))):
+            path = frames / f"{number:07}.bmp"
+            if number < 50:
+                cv2.imwrite(str(path), render(str(random.choice(list(KINDS), p=list(KINDS.values()))), random))
+            else:
+                os.link(frames / f"{number % 50:07}.bmp", path)
+        with _started("run", Path(folder), fps) as address:
+            os.nice(19)  # real browsers would be on other computers
+            with closing(http.client.HTTPConnection(*address)) as link:
+                _get(link, "/api/status")
+            time.sleep(3)  # the first pictures are saved in a burst
+            for watched in [False, True] * rounds:
+                done = threading.Event()
+                threads = [threading.Thread(target=job, args=(address, done)) for job in [_watch] * 4 + [_stall]]
+                start_s = time.time_ns() / 1e9
+                for thread in threads * watched:
+                    thread.start()
+                time.sleep(seconds)
+                spells.append((start_s, time.time_ns() / 1e9))
+                done.set()
+                time.sleep(0.5)
+        rows = [(datetime.fromisoformat(row["time"]).timestamp(), row) for row in read_records(Path(folder, "records"))]
+
+    def describe(name: str, chosen: list[tuple[float, float]]) -> float:
+        parts = [row for at_s, row in rows if any(start_s <= at_s < end_s for start_s, end_s in chosen)]
+        p50, p99 = np.quantile([row["latency_ms"] for row in parts if row["latency_ms"]], [0.5, 0.99])
+        missed = sum(row["outcome"] in ("late", "lost") for row in parts)
+        print(f"{name}: {len(parts)} parts, {missed} late or lost, p50 {p50:.2f} ms, p99 {p99:.2f} ms")
+        return float(p99)
+
+    alone, watched_ms = describe("unwatched", spells[::2]), describe("five viewers, one stalled", spells[1::2])
+    print(f"p99 moves by {watched_ms / alone - 1:+.1%}")
+    if rounds > 1:
+        halves = describe("unwatched, odd rounds", spells[::4]), describe("unwatched, even rounds", spells[2::4])
+        print(f"between those two it moves by {halves[1] / halves[0] - 1:+.1%}, which is noise")
+
+
+if __name__ == "__main__":
+    app()

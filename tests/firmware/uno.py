@@ -39,14 +39,14 @@ def built():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs gcc-avr, avr-libc and libsimavr-dev")
     here = Path(__file__).parent
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["make", "-s", "-C", here.parents[1] / "firmware", f"BUILD={folder}"], check=True)
+        subprocess.run(["make", "-s", "-C", here.parents[1] / "firmware", f"BUILD={folder}"], check=True, stdout=subprocess.DEVNULL)
         subprocess.run(["gcc", "-O2", "-shared", "-fPIC", here / "chip.c", "-lsimavr", "-o", f"{folder}/c.so"], check=True)
         library, program = ctypes.CDLL(f"{folder}/c.so"), Path(folder, "sortline.hex").read_bytes()
         listing = subprocess.check_output(["avr-nm", f"{folder}/sortline.elf"], text=True)
     library.chip_open.restype = library.chip_memory.restype = ctypes.c_void_p
     library.chip_run.restype = library.chip_longest_turn.restype = ctypes.c_uint64
     symbols = [line.split() for line in listing.splitlines() if line[0] != " "]
-    return library, program, {name: int(address, 16) & 0xFFFF for address, _, name in symbols}
+    return library, program, {name.split(".")[0]: int(address, 16) & 0xFFFF for address, _, name in symbols}
 
 
 class Uno:
@@ -159,3 +159,9 @@ class UnoLink(Link):
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         self.board = Uno(lambda: self.belt_mm * (self.line.counts_per_mm or 0), self.now_ns)
+
+    def start(self):
+        self.run(1)
+        while not (self.host.ready or self.host.fault):
+            self.run(1)
+        return super().start() if self.host.ready else pytest.fail(self.host.fault)

@@ -17,7 +17,7 @@ _MAX_START_S = 3600  # an engine takes minutes to build, not hours
 def service() -> Iterator[Callable[[Line], AbstractContextManager[None]]]:
     """Asks for more start-up time until the line has been attached."""
     address = os.environ.pop("NOTIFY_SOCKET", "")  # the dashboard's process must not inherit it
-    feed_s = int(os.environ.get("WATCHDOG_USEC", 4_000_000)) / 4e6
+    feed_s = min(1, float(os.environ.get("WATCHDOG_USEC", "inf")) / 4e6)  # the status goes with it
     ready = threading.Event()
 
     def notify(message: str) -> None:
@@ -26,7 +26,7 @@ def service() -> Iterator[Callable[[Line], AbstractContextManager[None]]]:
                 link.sendto(message.encode(errors="replace"), "\0" + address[1:] if address[0] == "@" else address)
 
     def extend() -> None:
-        for _ in range(_MAX_START_S // _EXTEND_S):
+        for _ in range(round(_MAX_START_S / _EXTEND_S)):
             notify(f"EXTEND_TIMEOUT_USEC={3_000_000 * _EXTEND_S}")
             if ready.wait(_EXTEND_S):
                 return

@@ -9,5 +9,9 @@ class UnreadableImageError(SortlineError):
     """One picture is damaged or incomplete. The pictures around it may be fine."""
 
 
+class UnreachableError(SortlineError):
+    """A camera or the controller cannot be opened. It may only be slow to appear."""
+
+
 class LineFaultError(SortlineError):
     """The camera or the controller failed while the line was running."""

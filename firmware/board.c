@@ -131,7 +131,8 @@ void board_transmit(void) {
         if (!reached(now_us, beat_at_us)) return;
         beat_at_us = now_us + (session ? STATUS_US : IDLE_US);
         packet.kind = session ? STATUS : IDLE;
-        packet.status = (struct status){now_us, encoder.count, triggers, contacts_report() | (eye_blocked ? INPUT_EYE : 0)};
+        uint8_t inputs = contacts_report() | (eye_blocked ? INPUT_EYE : 0);
+        packet.status = (struct status){now_us, encoder.count, triggers, inputs};
     }
     channel_send(&packet);
 }

@@ -23,7 +23,9 @@ static uint32_t armed_at, clear_to, vouched, slack;
 
 static struct output *find(uint8_t number) { return number < OUTPUTS && outputs[number].known ? &outputs[number] : 0; }
 
-static void aim(struct output *output) { output->to_front = belt_lead(output->setting.delay_us) - output->setting.distance; }
+static void aim(struct output *output) {
+    output->to_front = belt_lead(output->setting.delay_us) - output->setting.distance;
+}
 
 static void restart_cap(struct output *output) { output->capped_at_us = now_us + output->setting.max_on_ms * MS; }
 

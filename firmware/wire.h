@@ -1,4 +1,4 @@
-// Messages and frames, as docs/protocol.md gives them. An AVR is little-endian and pads nothing, so a struct is its bytes.
+// Messages and frames, as docs/protocol.md gives them. An AVR is little-endian and pads nothing: a struct is its bytes.
 #pragma once
 
 #include <stdbool.h>

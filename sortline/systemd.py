@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from edge.errors import LineFaultError, UnreachableError
 from edge.line.loop import Line
 
 _EXTEND_S = 10
@@ -52,5 +53,8 @@ def service() -> Iterator[Callable[[Line], AbstractContextManager[None]]]:
         threading.Thread(target=extend, name="start-up", daemon=True).start()
         try:
             yield attach
+        except UnreachableError as error:
+            # The unit restarts after a fault, but not after a mistake.
+            raise LineFaultError(str(error)) if address else error from None
         finally:
             ready.set()

@@ -11,7 +11,7 @@ import numpy as np
 from pypylon import genicam, pylon
 
 from edge.camera import Missed, Shot
-from edge.errors import LineFaultError, SortlineError
+from edge.errors import LineFaultError, SortlineError, UnreachableError
 from edge.frame import Frame, Layout
 from edge.images import to_8_bits
 from edge.settings import suggest
@@ -41,7 +41,7 @@ class PylonCamera:
         self._block: int | None = None
         self._ready: deque[Shot | Missed] = deque()
         self._awaited = self._free = False
-        with self._explained(SortlineError):
+        with self._explained(UnreachableError):
             self.device = pylon.InstantCamera(_find(settings))
             try:
                 self.device.Open()
@@ -52,7 +52,7 @@ class PylonCamera:
 
     def start(self, free: bool = False) -> None:
         self._free = free
-        with self._explained(SortlineError):
+        with self._explained(UnreachableError):
             if free:
                 self._run_free()
             self.device.StartGrabbing(pylon.GrabStrategy_OneByOne)
@@ -206,7 +206,7 @@ def _find(settings: CameraSettings) -> Any:
         if serial in found:
             return pylon.TlFactory.GetInstance().CreateTl(TRANSPORTS[transport]).CreateDevice(found[serial])
     others = f"found {', '.join(found)}" if found else "check its cable, its power and pylon's udev rules"
-    raise SortlineError(f"there is no Basler camera with the serial number {serial!r}; {others}")
+    raise UnreachableError(f"there is no Basler camera with the serial number {serial!r}; {others}")
 
 
 def blocks_between(last: int | None, block: int) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 
 from edge.camera import Missed, Shot
-from edge.errors import LineFaultError, SortlineError
+from edge.errors import LineFaultError, UnreachableError
 from edge.frame import Array, Frame
 
 
@@ -29,7 +29,7 @@ class V4l2Camera:
     def open(cls, device: str) -> "V4l2Camera":
         capture = cv2.VideoCapture(device, cv2.CAP_V4L2)
         if not capture.isOpened():
-            raise SortlineError(f"cannot open the camera {device}; plug it in, and add this user to the group video")
+            raise UnreachableError(f"cannot open the camera {device}; plug it in, and add this user to the group video")
         return cls(capture, device)
 
     def start(self, free: bool = False) -> None:

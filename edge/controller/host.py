@@ -16,8 +16,8 @@ _REASONS = {
     wire.HOST_SILENT: "the controller stopped hearing this computer; check the cable, and what else runs here",
     wire.INTERLOCKED: "the interlock is open; check the air and the bins",
     wire.OVERRUN: "parts came faster than the controller could report them; feed them more slowly",
-    wire.BELT_STOPPED: "the belt stopped with parts on their way to the reject gate",
-    wire.ON_TOO_LONG: "a gate was on for longer than its max_on_ms; look for a jam, or raise that",
+    wire.BELT_STOPPED: "the belt stopped short of the reject gate; if it did not, check the encoder or running input",
+    wire.ON_TOO_LONG: "a gate was on for longer than its max_on_ms; look for a jam or a belt that stands, or raise that",
 }
 
 
@@ -89,7 +89,7 @@ class Host:
             elif isinstance(message, wire.Idle):
                 if self.ready:
                     self.fault = "the controller restarted; check its power and cable"
-            elif not isinstance(message, wire.SESSIONLESS) and self._channel.accept(packet, now_ns):
+            elif not isinstance(message, (wire.Welcome, *wire.FROM_HOST)) and self._channel.accept(packet, now_ns):
                 self._act(message, now_ns)
         if not self.ready and now_ns > self._give_up_at_ns:
             self.fault = self.fault or 'no answer; check the baud rate and the firmware, or set protocol = "text"'

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import serial
 
-from edge.errors import LineFaultError, SortlineError
+from edge.errors import LineFaultError, UnreachableError
 
 _FIXES = {
     errno.ENOENT: "there is no such port; plug the controller in, and look in /dev/serial/by-id",
@@ -34,7 +34,7 @@ class Port:
             self._serial = serial.Serial(name, baud, timeout=0, write_timeout=1, exclusive=True)
         except (serial.SerialException, ValueError) as error:
             fix = _FIXES.get(getattr(error, "errno", None) or 0, f"is it a serial port? ({error})")
-            raise SortlineError(f"cannot open the controller's port {name}: {fix}") from error
+            raise UnreachableError(f"cannot open the controller's port {name}: {fix}") from error
         with suppress(ValueError):  # only some adapters have this mode; an FTDI saves 10 ms with it
             self._serial.set_low_latency_mode(True)
 

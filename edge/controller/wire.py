@@ -135,6 +135,7 @@ _KINDS: dict[int, tuple[type[Message], struct.Struct]] = {
 }
 _CODES = {kind: code for code, (kind, _) in _KINDS.items()}
 SESSIONLESS = (Hello, Welcome, Idle)
+FROM_HOST = (Hello, Heartbeat, Gate, Start, Shot, Halt, Vouch, Fire)  # an end ignores an echo of its own kinds
 
 
 class Packet(NamedTuple):

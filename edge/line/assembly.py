@@ -13,7 +13,7 @@ from edge.camera.reopening import ReopeningCamera
 from edge.clock import Clock
 from edge.controller import Controller
 from edge.controller.choice import make_controller
-from edge.errors import LineFaultError, SortlineError
+from edge.errors import LineFaultError, UnreachableError
 from edge.files import sync_folder
 from edge.line.arrivals import Arrivals
 from edge.line.carrier import carrier_follower
@@ -91,7 +91,7 @@ def handshake(controller: Controller, port: str) -> None:
         while not controller.ready:
             controller.poll(0.02)
     except LineFaultError as error:
-        raise SortlineError(f"{port}: {error}") from error
+        raise UnreachableError(f"{port}: {error}") from error
 
 
 @contextmanager

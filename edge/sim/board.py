@@ -25,6 +25,7 @@ class Pulse:
 @dataclass
 class _Gate:
     setting: wire.Gate
+    stale: bool = False  # set in an earlier session
     shots: list[tuple[int, int, int]] = field(default_factory=list)  # a heap of where, how long, and the number
     until: int | None = None  # the end of the pulse, as a place on the belt
     test_until_ns: int = 0
@@ -60,6 +61,16 @@ class Board:
     def busy(self) -> bool:
         return any(gate.shots for gate in self._gates.values())
 
+    @property
+    def _moving(self) -> bool:
+        return not self._start.encoder or (
+            self._now_ns - self._moved_at_ns < _STILL_NS and self.count >= self._furthest - _BACKLASH
+        )
+
+    @property
+    def _sweeps(self) -> bool:
+        return any(gate.setting.sweeps for gate in self._gates.values())
+
     def detect(self, now_ns: int) -> bool:
         """A part breaks the photo-eye. False for one that a reversing belt has brought back."""
         self.advance(now_ns)
@@ -78,7 +89,7 @@ class Board:
         for packet in self._decoder.feed(data):
             if isinstance(packet.message, wire.Hello):
                 self._greet(packet.message)
-            elif isinstance(packet.message, wire.SESSIONLESS):
+            elif not isinstance(packet.message, wire.FROM_HOST):
                 continue
             elif self._channel and self._channel.accept(packet, now_ns):
                 self._act(packet.message)
@@ -115,7 +126,8 @@ class Board:
 
     def _supervise(self) -> None:
         assert self._channel
-        known = self._start.encoder or self.inputs & wire.RUNNING  # whether the belt's position can be told
+        # Whether the belt's position can be told. On a reject line a dead encoder must not pass for a belt that stands.
+        known = (self._moving or not self._sweeps) if self._start.encoder else self.inputs & wire.RUNNING
         if self._now_ns - self._channel.heard_at_ns > self._start.silence_ms * 1_000_000:
             self._halt(wire.HOST_SILENT)
         elif self.inputs & wire.INTERLOCK:
@@ -124,7 +136,7 @@ class Board:
             self._armed_at = self._clear_to = self.vouched = self.position
         elif not known and self._armed_at is not None:
             self._disarm()
-            if any(gate.setting.sweeps for gate in self._gates.values()):
+            if self._sweeps:
                 self._halt(wire.BELT_STOPPED)
 
     def _front(self, gate: wire.Gate) -> int:
@@ -153,12 +165,9 @@ class Board:
                 gate.until = max(at + length, gate.until or at, front + 1)
                 self._fire(Pulse(number, setting.output, now_ns))
             self._send(wire.Done(number, wire.FIRED if sweeping or gate.until is not None else wire.PASSED))
-        moving = not self._start.encoder or (
-            now_ns - self._moved_at_ns < _STILL_NS and self.count >= self._furthest - _BACKLASH
-        )
         if now_ns >= gate.test_until_ns:
             gate.test_until_ns = 0
-        if not (gate.test_until_ns or (moving and (sweeping or gate.until is not None))):
+        if not (gate.test_until_ns or sweeping or (gate.until is not None and self._moving)):
             self._switch_off(gate)
         elif gate.on_since_ns is None:
             gate.on_since_ns = now_ns
@@ -166,8 +175,9 @@ class Board:
         elif now_ns - gate.on_since_ns > setting.max_on_ms * 1_000_000:
             if self.permit:
                 self._halt(wire.ON_TOO_LONG)
-            gate.coasting, gate.test_until_ns = False, 0
-            self._switch_off(gate)
+            else:
+                gate.coasting, gate.test_until_ns = False, 0
+                self._switch_off(gate)
 
     def _switch_off(self, gate: _Gate) -> None:
         gate.on_since_ns = None
@@ -186,6 +196,8 @@ class Board:
         if self.permit:
             for gate in self._gates.values():
                 gate.coasting = bool(gate.setting.sweeps)
+                if gate.on_since_ns is not None:  # the coasting belt gets the whole of the on-time
+                    gate.on_since_ns = self._now_ns
         self.permit = False
         self._disarm()
         self._send(wire.Halted(reason))
@@ -206,6 +218,8 @@ class Board:
             if self._channel:
                 self._halt(wire.ASKED)
                 self._fresh = False
+            for gate in self._gates.values():
+                gate.stale = True
             self._channel = Channel(hello.session, self._now_ns, self._status, _STATUS_NS, prompt=False)
             self._decoder.session = hello.session
             self._tell_count()
@@ -215,10 +229,10 @@ class Board:
     def _act(self, message: wire.Message) -> None:
         match message:
             case wire.Gate(output) if output < self._outputs:
-                self._gates.setdefault(output, _Gate(message)).setting = message
+                gate = self._gates.setdefault(output, _Gate(message))
+                gate.setting, gate.stale = message, False
             case wire.Start() if not self.permit:
-                self._start, self.permit = message, True
-                self._supervise()
+                self._begin(message)
             case wire.Halt():
                 self._halt(wire.ASKED)
             case wire.Shot():
@@ -227,6 +241,15 @@ class Board:
                 self.vouched = max(self.vouched, unwrap(position, self.position))
             case wire.Fire(output, on_ms) if not self.permit and output in self._gates:
                 self._gates[output].test_until_ns = self._now_ns + on_ms * 1_000_000
+
+    def _begin(self, start: wire.Start) -> None:
+        for gate in self._gates.values():
+            gate.test_until_ns = 0
+            if gate.stale or not gate.setting.sweeps:
+                self._switch_off(gate)
+        self._gates = {output: gate for output, gate in self._gates.items() if not gate.stale}
+        self._start, self.permit, self._furthest = start, True, self.count
+        self._supervise()
 
     def _take(self, shot: wire.Shot) -> None:
         at, gate = unwrap(shot.at, self.position), self._gates.get(shot.output)

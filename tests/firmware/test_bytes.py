@@ -34,7 +34,7 @@ def greeted():
 
 
 def test_the_specifications_example_plays_out():
-    """Byte for byte, but for the readings of the clock, and the number of outputs."""
+    """Byte for byte, but for the readings of the clock."""
     uno, heard = Uno(), b""
     waits_ms = {"Status": 20, "Done": 270}
     for text, _, _, frame in EXAMPLES:
@@ -51,8 +51,8 @@ def test_the_specifications_example_plays_out():
         real = [each for each in packets(heard) if type(each.message) is type(packet.message)][-1].message
         if name in ("Status", "Triggered"):
             assert abs(real.clock_us - packet.message.clock_us) < 20_000
-        own = {field: getattr(real, field) for field in ("clock_us", "outputs") if field in real._fields}
-        assert encode(packet._replace(message=packet.message._replace(**own)), SESSION) in heard, text
+            packet = packet._replace(message=packet.message._replace(clock_us=real.clock_us))
+        assert encode(packet, SESSION) in heard, text
     assert [round(at_ns / MS) for at_ns in uno.times_ns(TRIGGER)] == [2501]
     assert len(uno.times_ns(GATES[0])) == 2  # the test pulse, and the shot
 

@@ -22,7 +22,9 @@ def story(fates, halts=(), bases=(None, 4), **line):
 
     def add(tell):
         for base in bases:
-            STORIES.append(pytest.param(tell, line | {"counts_per_mm": base}, fates, halts, id=f"{tell.__name__}-{base}"))
+            STORIES.append(
+                pytest.param(tell, line | {"counts_per_mm": base}, fates, halts, id=f"{tell.__name__}-{base}")
+            )
 
     return add
 
@@ -155,7 +157,7 @@ def a_reject_line_loses_sight_of_its_belt(link):
 @story([], ["max_on_ms"], bases=[4], **REJECTING)
 def a_reject_line_has_its_encoder_wired_backwards(link):
     link.host.halt()
-    link.mm_s = -1000
+    link.run(10).mm_s = -1000
     assert link.run(800).start().run(800).board.on == {0}
 
 

@@ -126,11 +126,11 @@ def test_a_bad_wire_never_sends_a_part_to_the_wrong_outlet():
 def test_after_hours_old_marks_on_the_belt_have_not_come_round_again():
     link = UnoLink(failsafe_outlet=2).start()
     uno = link.board
-    for turn in range(9):
-        link.run(30).host.vouch(link.heard(Moved)[-1].belt_mm + 601_000)
+    for turn in range(16):
+        link.run(30).host.vouch(link.heard(Moved)[-1].belt_mm + 301_000)
         link.run(10 if turn else 400)  # the first sweep ends
         for name in "now_us", "heard_at_us", "beat_at_us":
-            uno.add(name, 600_000_000)  # ten minutes on
+            uno.add(name, 300_000_000)  # five minutes on
         link.run(30).detect()
         assert link.run(10).order(1).run(10).board.on <= {0}
-    assert [each.fate for each in link.run(300).heard()] == ["done"] * 9
+    assert [each.fate for each in link.run(300).heard()] == ["done"] * 16

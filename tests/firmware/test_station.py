@@ -51,4 +51,6 @@ def test_a_station_sorts_through_the_firmware(tmp_path, rendered):
     assert any(outlets)
     for outlet in 1, 2, 3:
         seen_ns = [at_ns for at_ns, each in zip(uno.times_ns(TRIGGER), outlets, strict=True) if each == outlet]
-        assert uno.times_ns(GATES[outlet - 1]) == pytest.approx([ns + (970 + 100 * outlet) * MS for ns in seen_ns], abs=MS)
+        assert uno.times_ns(GATES[outlet - 1]) == pytest.approx(
+            [ns + (970 + 100 * outlet) * MS for ns in seen_ns], abs=MS
+        )

@@ -79,7 +79,9 @@ def measure(case, parts):
             acts_ns = np.add(uno.times_ns(pin, high), case.delay_ms * MS)
             late_ms += list((acts_ns - np.interp(targets_mm, places_mm, times_ns)) / MS)
             late_mm += list(np.interp(acts_ns, times_ns, places_mm) - targets_mm)
-    return Result(np.array(late_ms), np.array(late_mm) * (case.counts_per_mm or 0), uno.longest_turn_us(), uno.spare_stack)
+    return Result(
+        np.array(late_ms), np.array(late_mm) * (case.counts_per_mm or 0), uno.longest_turn_us(), uno.spare_stack
+    )
 
 
 if __name__ == "__main__":

@@ -39,8 +39,12 @@ def built():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs gcc-avr, avr-libc and libsimavr-dev")
     here = Path(__file__).parent
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["make", "-s", "-C", here.parents[1] / "firmware", f"BUILD={folder}"], check=True, stdout=subprocess.DEVNULL)
-        subprocess.run(["gcc", "-O2", "-shared", "-fPIC", here / "chip.c", "-lsimavr", "-o", f"{folder}/c.so"], check=True)
+        subprocess.run(
+            ["make", "-s", "-C", here.parents[1] / "firmware", f"BUILD={folder}"], check=True, stdout=subprocess.DEVNULL
+        )
+        subprocess.run(
+            ["gcc", "-O2", "-shared", "-fPIC", here / "chip.c", "-lsimavr", "-o", f"{folder}/c.so"], check=True
+        )
         library, program = ctypes.CDLL(f"{folder}/c.so"), Path(folder, "sortline.hex").read_bytes()
         listing = subprocess.check_output(["avr-nm", f"{folder}/sortline.elf"], text=True)
     library.chip_open.restype = library.chip_memory.restype = ctypes.c_void_p

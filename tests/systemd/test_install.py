@@ -42,7 +42,9 @@ def install(root, *options):
     needs("systemd-sysusers")
     write(root.parent / "python", PYTHON)
     environment = os.environ | {"PYTHON": str(root.parent / "python"), "CALLS": str(root.parent / "calls")}
-    return subprocess.run([FOLDER / "install.sh", "--root", root, *options], env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        [FOLDER / "install.sh", "--root", root, *options], env=environment, capture_output=True, text=True
+    )
 
 
 def files(root):

@@ -1,15 +1,12 @@
 """One camera's view of one part: its exact outline, and the colours within it."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from edge.frame import Array, Frame
-from edge.vision.background import stand_out
-from edge.vision.colour import OPPONENT
+from edge.vision.contrasts import contrasts
 from edge.vision.locate import Locating, Region
 from edge.vision.outline import sharpen, trace
 from edge.vision.snapshot import as_image
@@ -17,15 +14,11 @@ from edge.vision.snapshot import as_image
 _GRIDS = (96, 192, 384)  # few, since the background's fit is prepared for each
 _MIN_WIDTH_CELLS = 16
 _MARGIN = 1.2
-_MIN_FILL = 0.6  # of the region's length, or of the area with its shadow; a smaller outline is of a patch on the part
 _MIN_WIDTH_PX = 6
-_SHADOW = 0.4  # of the belt's brightness; what is darker is no shadow
-# An outline is soft where it has under this share of its usual steepness. By tint, it may cross the part's shadow.
-_SOFT, _SOFT_BY_TINT = 0.3, 0.08
+_MIN_SOLID = 0.25  # of its hull; less is a scrap of the part's rim
 _STRAY = 0.06  # the share of an outline that may be soft
 _DENT = 0.01  # of the area; an outline whose dents take less has no neck
 _NECK = 0.8  # of the smaller body's width
-_TO_PLANES = (OPPONENT[:, ::-1] / [[math.sqrt(3)], [1], [1]]).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -61,51 +54,37 @@ def find_silhouette(frame: Frame, region: Region) -> Silhouette | None:
     """None if the part is cut by the frame's edge, runs into something beside it, or has no crisp edge all round."""
     if region.at_edge:
         return None
-    (height, width), box = frame.pixels.shape[:2], region.box
-    longer = max(box.width, box.height)
-    half = _MARGIN * longer / 2 + max(height, width) / Locating().cells + 3
-    x, y = box.x + box.width / 2, box.y + box.height / 2
-    left, top = max(0, int(x - half)) & ~1, max(0, int(y - half)) & ~1  # even, so that a mosaic keeps its phase
-    window = frame.pixels[top : int(y + half), left : int(x + half)].copy()
-    image = as_image(Frame(window, frame.layout))
-    wanted = _MIN_WIDTH_CELLS * 2 * half / max(region.width * max(height, width), 1)
+    frame_px, corner, size = max(frame.pixels.shape[:2]), np.array(region.box[:2]), np.array(region.box[2:])
+    slack = frame_px / Locating().cells  # how well the box is known
+    half = _MARGIN * size.max() / 2 + slack + 3
+    left, top = origin = np.maximum(corner + size / 2 - half, 0).astype(int) & ~1  # even, for a mosaic's phase
+    right, bottom = (corner + size / 2 + half).astype(int)
+    image = as_image(Frame(frame.pixels[top:bottom, left:right].copy(), frame.layout))
+    wanted = _MIN_WIDTH_CELLS * 2 * half / max(region.width * frame_px, 1)
     side = next((side for side in _GRIDS if side >= wanted), _GRIDS[-1])
-    small = cv2.resize(image, (side, side))
-    pitch, least = np.divide(image.shape[1::-1], side, dtype=np.float32), 0.0
-    for (contrast, threshold), soft in zip(_contrasts(small), (_SOFT, _SOFT_BY_TINT), strict=False):
-        if (outline := trace(contrast, threshold, 1.5)) is None:
-            return None
+    small, pitch = cv2.resize(image, (side, side)), np.divide(image.shape[1::-1], side)
+    (x, y), (end_x, end_y) = ((corner - origin + [(-2, -2), size + 2]) / pitch).clip(0).round().astype(int)
+    for contrast in contrasts(small, np.s_[y:end_y, x:end_x]):
+        if (outline := trace(contrast.cells, contrast.threshold, 1.5)) is None:
+            continue
         on_grid = outline[:, :2].round().astype(np.int32)
-        (first_x, first_y, columns, rows), area = cv2.boundingRect(on_grid), cv2.contourArea(on_grid)
-        if max(columns * pitch[0], rows * pitch[1]) < _MIN_FILL * longer or area < least:
-            return None
+        if on_grid.min() < 1 or on_grid.max() > side - 2:
+            continue
         outline[:, :2] = (outline[:, :2] + 0.5) * pitch - 0.5
         points, steepness = sharpen(image.reshape(*image.shape[:2], -1), outline, max(3.0, 1.5 * float(pitch.max())))
         steepness.sort()
-        clear = min(first_x, first_y) > 0 and max(first_x + columns, first_y + rows) < side
-        crisp = steepness[int(_STRAY * len(points))] > soft * steepness[3 * len(points) // 4]
-        if clear and crisp and min(cv2.minAreaRect(points)[1]) >= _MIN_WIDTH_PX:
-            return Silhouette(points + np.array([left, top], np.float32), small, on_grid)
-        least = _MIN_FILL * area
+        crisp = steepness[int(_STRAY * len(points))] > contrast.crisp * steepness[3 * len(points) // 4]
+        if crisp and _fills(points, size, slack, contrast.fill):
+            return Silhouette(points + origin.astype(np.float32), small, on_grid)
     return None
 
 
-def _contrasts(small: Array) -> Iterator[tuple[Array, float]]:
-    """How far each cell stands out from the belt, and a threshold: in all, and then without what a shadow changes."""
-    planes = small.astype(np.float32)
-    planes = planes[None] if small.ndim == 2 else (_TO_PLANES @ planes.reshape(-1, 3).T).reshape(3, *small.shape[:2])
-    rim = np.sort(np.concatenate([planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]], axis=1))
-    belt, dim, brightness, quarter = (
-        rim[:, rim.shape[1] // 2],
-        rim[0, rim.shape[1] // 4],
-        planes[0].copy(),
-        len(small) // 4,
+def _fills(points: Array, box_size: Array, slack: float, fill: float) -> bool:
+    """Whether an outline is of the part in this box, and not of a patch on it or of the cup around it."""
+    size = np.array(cv2.boundingRect(points)[2:]) - 1
+    if (size < fill * box_size - slack).any() or (size > 1.04 * box_size + slack).all():
+        return False
+    hull = cv2.convexHull(points)
+    return min(cv2.minAreaRect(hull)[1]) >= _MIN_WIDTH_PX and cv2.contourArea(points) > _MIN_SOLID * cv2.contourArea(
+        hull
     )
-    # Beside a part that is brighter than the belt, what is a little darker than the belt is its shadow.
-    if brightness[quarter:-quarter, quarter:-quarter].mean() > belt[0]:
-        np.maximum(brightness, dim, out=planes[0], where=brightness > _SHADOW * dim)
-    yield stand_out(planes)
-    if small.ndim == 3:
-        planes[0] = brightness
-        planes -= brightness * (belt / (belt[0] + 1e-3))[:, None, None]
-        yield stand_out(planes)

@@ -111,6 +111,15 @@ def test_a_shadow_on_a_light_belt_is_left_out_by_its_tint_and_otherwise_the_part
     assert job().classify(in_layout(image, Layout.MONO)).width_mm is None
 
 
+def test_a_part_in_a_cup_is_measured_without_the_cup():
+    image, part = np.full((480, 640, 3), (30, 20, 12), np.uint8), draw(oval(50, 50), colour=RED)
+    for radius, colour in ((135, (150, 90, 54)), (118, (90, 55, 32))):
+        cv2.circle(image, (320, 240), radius, colour, cv2.FILLED)
+    image = np.where(part[..., 2:] > 80, part, image)
+    (region,) = locate(Frame.of(part), Locating())
+    assert job().judge(Frame.of(image), [region])[0].grades["diameter_mm"] == pytest.approx(50, rel=0.01)
+
+
 def test_parts_with_a_waist_can_be_allowed():
     assert verdict(job(waisted=True), draw(EGG - (25, 0), placed(EGG, 0, (25, 0)))) == (1, "sorted", None)
 

@@ -72,10 +72,20 @@ def test_a_new_class_needs_three_pictures(tmp_path):
     assert not new.exists()
 
 
-def test_a_blank_model_knows_nothing_until_it_is_taught(tmp_path):
+@pytest.fixture(scope="module")
+def blank(tmp_path_factory):
     pytest.importorskip("timm")
-    blank, new = tmp_path / "blank.sortline", tmp_path / "new.sortline"
-    make_blank(blank)
+    make_blank(path := tmp_path_factory.mktemp("blank") / "blank.sortline")
+    return path
+
+
+def test_ten_apples_of_each_variety_are_enough(data, blank, tmp_path):
+    rows("teach", blank, data / "apples", "-o", tmp_path / "apples.sortline")
+    assert rows("eval", tmp_path / "apples.sortline", data / "apples")[0]["accuracy"] >= 57 / 60
+
+
+def test_a_blank_model_knows_nothing_until_it_is_taught(blank, tmp_path):
+    new = tmp_path / "new.sortline"
     assert sortline.load(blank, "cpu").classify(egg()).unknown
     rows("teach", blank, folders(tmp_path / "data", good=5), "-o", new)
     model = sortline.load(new, "cpu")

@@ -17,7 +17,7 @@ _REASONS = {
     wire.INTERLOCKED: "the interlock is open; check the air and the bins",
     wire.OVERRUN: "parts came faster than the controller could report them; feed them more slowly",
     wire.BELT_STOPPED: "the belt stopped short of the reject gate; if it did not, check the encoder or running input",
-    wire.ON_TOO_LONG: "a gate was on for longer than its max_on_ms; look for a jam or a belt that stands, or raise that",
+    wire.ON_TOO_LONG: "a gate was on for longer than its max_on_ms; look for a jam or a still belt, or raise that",
 }
 
 

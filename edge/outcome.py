@@ -1,7 +1,7 @@
 """What is known of a part: what it looks like, where it should go, and where it went."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from edge.frame import Box
@@ -48,6 +48,9 @@ class Part:
     @property
     def unknown(self) -> bool:
         return self.reason is not None
+
+    def doubted(self, reason: Doubt) -> "Part":
+        return replace(self, confidence=0.0, reason=reason)
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,9 @@ def _patch(frame: Frame, crop: Box, located: bool) -> Array:
 
 def _vary(patch: Array, index: int, random: np.random.Generator, located: bool) -> Cut:
     # Quarter turns lose nothing; other angles blur a little, and would cut the corners off a whole picture.
-    pixels = np.ascontiguousarray(np.rot90(patch[:, :: random.choice([-1, 1])], int(random.integers(4))))
+    pixels = cv2.flip(patch, 1) if random.choice([-1, 1]) < 0 else patch
+    if quarters := int(random.integers(4)):
+        pixels = cv2.rotate(pixels, 3 - quarters)
     if located:
         side = len(pixels) / 1.5 * random.uniform(1 - _ZOOM / 2, 1 + _ZOOM)
         size = int(side * (1 + 2 * _SHIFT) + 6) // 2 * 2

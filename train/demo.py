@@ -1,8 +1,11 @@
-"""Remake a demo's model, from scratch, on the simulator's own pictures: `python -m train.demo OUT [--stereo]`."""
+"""Remake a demo's model, from scratch, on the simulator's own pictures: `python -m train.demo OUT [--stereo]`.
+
+For a carrier line: `python -m sortline.rendered NAME`.
+"""
 
 import tempfile
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +14,16 @@ import typer
 from torch import Tensor, nn
 
 from edge.model.file import References
+from edge.pockets import Pockets
 from edge.settings import Settings
 from edge.sim import pictures
+from edge.sim.carriers import CarrierLine
 from edge.sim.stereo import Cameras
 from edge.vision.prepare import Preprocessing
 from train.augment import views
-from train.dataset import Dataset, read_dataset
+from train.dataset import Dataset, read_dataset, write_parts
 from train.lesson import Lesson
-from train.model import finish
+from train.model import finish, sifted
 from train.network import Front, Network, pool
 from train.progress import Progress
 from train.reader import Reader
@@ -48,9 +53,10 @@ class Small(nn.Module):
 
 def _learn(dataset: Dataset, survey: Survey, progress: Progress) -> Network:
     random, read, labelled = np.random.default_rng(0), Reader(dataset, survey), dataset.labelled()
+    located = bool(survey.preprocessing.locating)
     found = (read(path) for path, _ in progress.track(labelled, len(labelled), "Cropping"))
     crops = [
-        prepare(views(each.frame, each.region.crop, _VIEWS, random, located=True), survey.for_pictures)
+        prepare(views(each.frame, each.region.crop, _VIEWS, random, located=located), survey.for_pictures)
         for each in found
     ]
     images = torch.from_numpy(np.concatenate(crops))
@@ -82,12 +88,34 @@ def remake(path: Path, stereo: bool = False) -> None:
     with tempfile.TemporaryDirectory() as folder:
         network = _learn(rendered(Path(folder, "network"), 20 if stereo else 480, 1000), survey, progress)
         lesson = Lesson(rendered(Path(folder, "head"), 30 if stereo else 200, 1001), survey, 0, progress)
-        model = finish("ridge", Settings(), lesson, Trained("demo", network)).file
-    if stereo:  # to stay under 1 MB
+        _write(path, network, lesson, 20 if stereo else None)
+
+
+def remake_for_carriers(path: Path, line: CarrierLine, pockets: Pockets) -> None:
+    """The network stands in for a pretrained one, and is told which views show a defect. The head is not."""
+    torch.manual_seed(0)
+    progress, survey = Progress(), Survey(Preprocessing(locating=None, side=64), None)
+    with tempfile.TemporaryDirectory() as folder:
+        for number, kind in enumerate(line.classes):
+            parts = line.only(kind).parts(pockets, 1000 + number)
+            telling = ([each[min(load.bodies[0].marks, default=n % len(each))]] for n, (load, each) in enumerate(parts))
+            write_parts(
+                Path(folder, "network", kind), islice(telling, 192 * line.pockets)
+            )  # more views, more to get wrong
+            write_parts(Path(folder, "head", kind), (each for _, each in islice(parts, 300)))
+        network = _learn(read_dataset(Path(folder, "network"), "train"), survey, progress)
+        lesson = Lesson(read_dataset(Path(folder, "head"), "train"), survey, 0, progress, defects=line.defects)
+        _write(path, network, sifted(lesson, network), 60)
+
+
+def _write(path: Path, network: Network, lesson: Lesson, kept: int | None) -> None:
+    """With only so many examples of each class, to stay small."""
+    model = finish("ridge", Settings(), lesson, Trained("demo", network)).file
+    if kept:
         references = References(model.references.pictures[:2], model.references.features[:2])
-        model = replace(model, examples=model.examples.thinned(20), references=references)
+        model = replace(model, examples=model.examples.thinned(kept), references=references)
     model.write(path)
-    progress.say(f"Wrote {path}. Held-out accuracy: {model.manifest.scores['held_out']['accuracy']:.1%}.")
+    lesson.progress.say(f"Wrote {path}. Held-out accuracy: {model.manifest.scores['held_out']['accuracy']:.1%}.")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
-"""Score a model on labelled pictures."""
+"""Score a model on labelled pictures, with one verdict for all the views of a part."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from edge.errors import SortlineError, UnreadableImageError
+from edge.model.file import Manifest
 from edge.model.inspector import Inspector
-from train.dataset import Dataset
+from edge.model.views import merge_views
+from edge.outcome import Part
+from train.dataset import Dataset, by_part
 from train.progress import Progress
 
 NO_PART = "(no part)"
@@ -13,21 +16,36 @@ NO_PART = "(no part)"
 
 def evaluate(model: Inspector, dataset: Dataset, bits: int | None, progress: Progress) -> dict[str, Any]:
     """A folder that is no class of the model is scored too: its pictures should come out unknown."""
-    labelled = dataset.labelled()
     if strangers := [label for label in dataset.classes if label not in model.classes]:
         progress.say(f"Not classes of this model, so never right: {', '.join(strangers)}.")
-    pairs, unknown = [], 0
-    for path, label in progress.track(labelled, len(labelled), "Classifying"):
-        try:
-            part = model.classify(*dataset.frames(path, bits or model.manifest.bits))
-        except UnreadableImageError as error:
-            progress.say(f"Skipped: {error}")
-            continue
-        pairs.append((label, part.label or NO_PART))
-        unknown += part.unknown
-    if not pairs:
+    parts = [(views, label) for label, paths in dataset.pictures.items() for views in by_part(paths)]
+    truth, verdicts, read = [], [], 0
+    for paths, label in progress.track(parts, len(parts), "Classifying"):
+        views = []
+        for path in paths:
+            try:
+                views.append(model.classify(*dataset.frames(path, bits or model.manifest.bits)))
+            except UnreadableImageError as error:
+                progress.say(f"Skipped: {error}")
+        if views:
+            truth.append(label)
+            verdicts.append(merge_views(views, model.manifest, 1) if views[1:] else views[0])
+            read += len(views)
+    if not verdicts:
         raise SortlineError(f"none of the pictures in {dataset.folder} can be read")
-    return {**score(pairs, model.classes), "unknown_rate": unknown / len(pairs), "skipped": len(labelled) - len(pairs)}
+    return score_parts(truth, verdicts, model.manifest) | {"images": read, "skipped": len(dataset.labelled()) - read}
+
+
+def score_parts(truth: Sequence[str], verdicts: Sequence[Part], manifest: Manifest) -> dict[str, Any]:
+    """A part is kept out of the sound ones if it is called any defect, or unknown."""
+    pairs = [(true, part.label or NO_PART) for true, part in zip(truth, verdicts, strict=True)]
+    result = score(pairs, manifest.classes) | {"parts": len(pairs)}
+    result["unknown_rate"] = sum(part.unknown for part in verdicts) / len(pairs)
+    sound = [label for label in manifest.classes if label not in manifest.defects]
+    for name, labels in (("defects_caught", manifest.defects), ("sound_lost", sound)) if manifest.defects else ():
+        if parts := [part for true, part in zip(truth, verdicts, strict=True) if true in labels]:
+            result[name] = sum(part.unknown or part.label in manifest.defects for part in parts) / len(parts)
+    return result
 
 
 def score(pairs: Sequence[tuple[str, str]], classes: Iterable[str]) -> dict[str, Any]:

@@ -20,10 +20,13 @@ from train.background import background_accuracy, background_warning
 from train.evaluate import score
 from train.heads import Fitted, fit_frozen, fit_trained
 from train.lesson import Lesson
+from train.network import Network
 from train.reader import Reader
 from train.recipes import Trained, recipe
 from train.seen import Seen, prepare
+from train.sifting import sift
 from train.survey import Survey
+from train.thresholds import set_for_parts
 
 _REFERENCES = 6
 _RARELY = 0.005
@@ -45,6 +48,13 @@ def make(name: str, options: Settings, lesson: Lesson) -> Made:
     lesson = adapted(lesson, options)
     torch.manual_seed(lesson.seed)
     return finish(name, options, lesson, recipe(name).train(options, lesson))
+
+
+def sifted(lesson: Lesson, network: Network) -> Lesson:
+    """With only those views of its defective parts in which a frozen network finds the defect."""
+    graph = OnnxNetwork(to_onnx(network, lesson.side)["fp32"], threads=1)
+    dataset = sift(lesson.dataset, lesson.defects, lesson.survey, graph, sum(network.layers), lesson.progress)
+    return replace(lesson, dataset=dataset)
 
 
 def adapted(lesson: Lesson, options: Settings) -> Lesson:
@@ -76,12 +86,15 @@ def finish(name: str, options: Settings, lesson: Lesson, trained: Trained) -> Ma
         recipe=name,
         backbone=trained.backbone,
         classes=classes,
+        defects=list(lesson.defects),
         preprocessing=settings,
         layers=network.layers,
         bits=lesson.survey.bits,
         needs_whole_parts=bool(np.mean([picture.region.at_edge for picture in fitted.seen]) <= _RARELY),
         scores=scores,
     )
+    if lesson.dataset.has_views:
+        manifest = set_for_parts(manifest, fitted.held_out, fitted.seen)
     kept = fitted.examples.to_keep()
     file = ModelFile(
         manifest, graphs, fitted.head, kept, _references(trained, lesson.reader(), fitted.seen, lesson.survey)

@@ -16,7 +16,7 @@ from edge.errors import SortlineError, UnreadableImageError
 from edge.frame import Array, Frame
 from edge.vision.locate import Region
 from edge.vision.prepare import Cut, Preparer, Preprocessing, Windows
-from train.dataset import Dataset
+from train.dataset import Dataset, part_of
 from train.progress import Progress
 from train.reader import Picture, Reader
 from train.survey import Survey
@@ -68,20 +68,19 @@ def look(
         seen = Seen(path, dataset.classes.index(label), picture.region, picture.log_sizes, thumbnail(picture.frame))
         return seen, work(index, picture)
 
-    counts, pool = (
-        dict.fromkeys(dataset.classes, 0),
-        ThreadPoolExecutor(len(os.sched_getaffinity(0)), initializer=start),
-    )
+    parts = {label: set[Path]() for label in dataset.classes}
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)), initializer=start)
     try:
         for result in progress.track(pool.map(one, range(len(labelled))), len(labelled), "Looking at pictures"):
             if isinstance(result, str):
                 progress.say(f"Skipped: {result}")
             else:
-                counts[dataset.classes[result[0].label]] += 1
+                parts[dataset.classes[result[0].label]].add(part_of(result[0].path))
                 yield result
     finally:
         pool.shutdown(cancel_futures=True)
-    check_counts(counts, "readable pictures with a part in them", least)
+    kind = "parts with a readable view" if dataset.has_views else "readable pictures with a part in them"
+    check_counts({label: len(each) for label, each in parts.items()}, kind, least)
 
 
 def thumbnail(frame: Frame) -> Array:

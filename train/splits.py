@@ -1,11 +1,13 @@
 """Divide pictures so that what is held out is really new: no copy of it, and no shot from its batch, is taught."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from edge.frame import Array
 from edge.model.examples import FOLDS, blocks
+from train.dataset import part_of
 from train.seen import Seen
 
 _NEAR = 0.15  # of the usual distance between two pictures of a class
@@ -41,9 +43,16 @@ def subsample(labels: Array, share: float) -> Array:
 
 
 def _groups(pictures: Sequence[Seen]) -> Array:
+    """A part's views all go where its first does."""
+    firsts: dict[Path, tuple[int, Seen]] = {}
+    parts = [firsts.setdefault(part_of(picture.path), (len(firsts), picture))[0] for picture in pictures]
+    return np.asarray(_group_parts([picture for _, picture in firsts.values()])[parts])
+
+
+def _group_parts(pictures: Sequence[Seen]) -> Array:
     """A class's subfolders if it has several, otherwise runs of neighbours. A copy goes with its original."""
     originals = _originals(np.array([picture.thumbnail.ravel() for picture in pictures], np.float32))
-    folders = np.unique([str(picture.path.parent) for picture in pictures], return_inverse=True)[1]
+    folders = np.unique([str(part_of(picture.path).parent) for picture in pictures], return_inverse=True)[1]
     batches = np.unique(folders[originals], return_inverse=True)[1]
     if batches.max() > 0:
         return batches

@@ -33,7 +33,8 @@ class Survey:
 
 
 def survey(dataset: Dataset, bits: int | None, *, locating: bool | None = None) -> Survey:
-    """With `locating` unset, parts are located if the pictures hold separable ones."""
+    """With `locating` unset, parts are located if the pictures hold separable ones, and are not whole pockets."""
+    locating = False if locating is None and dataset.is_of_pockets else locating
     each = max(3, _SAMPLE // len(dataset.pictures))
     sample = [path for paths in dataset.pictures.values() for path in paths[:: max(1, len(paths) // each)]]
     found: dict[int, list[list[Region]]] = {cells: [] for cells in _GRIDS}

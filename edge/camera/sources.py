@@ -7,27 +7,47 @@ from pathlib import Path
 
 from edge.camera import Camera
 from edge.camera.files import Folder, Video
+from edge.camera.group import CameraGroup
 from edge.camera.matching import match_files
 from edge.camera.pair import CameraPair
 from edge.camera.v4l2 import V4l2Camera
 from edge.errors import SortlineError
+from edge.images import require_images
 from edge.station.camera import CameraSettings
 
 
 def open_cameras(settings: Sequence[CameraSettings], model_bits: int | None = None) -> Camera:
-    """A station's one camera, or its left and right ones as a pair."""
+    """A station's cameras, as one."""
     if len(settings) == 1:
         return open_camera(settings[0], model_bits)
-    left, right = settings
-    if left.kind == "folder":
-        sides = zip(settings, zip(*match_files(Path(left.source), Path(right.source)), strict=True), strict=True)
-        first, second = (Folder(Path(side.source), side.bits or model_bits, paths) for side, paths in sides)
-        return CameraPair(first, second, None)
+    first, cameras = settings[0], list[Camera]()
     with ExitStack() as opened:
-        cameras = [opened.enter_context(closing(open_camera(side))) for side in settings]
-        pair = CameraPair(cameras[0], cameras[1], int(left.max_delay_ms * 1e6) if left.wired else None)
+        if first.kind == "folder":
+            folders = zip(settings, _match_folders([Path(each.source) for each in settings]), strict=True)
+            cameras += [Folder(Path(each.source), each.bits or model_bits, paths) for each, paths in folders]
+        else:
+            cameras += [opened.enter_context(closing(open_camera(each))) for each in settings]
+        delay_ns = int(first.max_delay_ms * 1e6) if first.wired else None
+        joined = CameraPair(cameras[0], cameras[1], delay_ns) if first.role else CameraGroup(cameras, delay_ns)
         opened.pop_all()
-    return pair
+    return joined
+
+
+def _match_folders(folders: Sequence[Path]) -> list[Sequence[Path | None]]:
+    """Each folder's file for each trigger. More than two are matched by way of the fullest."""
+    if len(folders) == 2:
+        return list(zip(*match_files(*folders), strict=True))
+    fullest, matched = max(folders, key=lambda folder: len(require_images(folder))), list[Sequence[Path | None]]()
+    matches = {folder: match_files(fullest, folder) for folder in folders if folder != fullest}
+    order = [path for path, _ in next(iter(matches.values()))]
+    for folder in folders:
+        partners = dict(matches.get(folder) or zip(order, order, strict=True))
+        if orphan := partners.get(None):
+            raise SortlineError(
+                f"{orphan} has no partner in {fullest}; one folder must hold a picture of every trigger"
+            )
+        matched.append([partners[path] for path in order])
+    return matched
 
 
 def open_camera(settings: CameraSettings, model_bits: int | None = None) -> Camera:

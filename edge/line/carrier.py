@@ -1,12 +1,110 @@
-"""The `carrier` trigger."""
+"""The `carrier` trigger: cups or rollers give one pulse a pitch, and parts are seen at fixed pockets of the frame."""
 
-from typing import Any
+import logging
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
 
+from edge.camera import Missed, Shot
+from edge.controller import Moved, Triggered
 from edge.errors import SortlineError
-from edge.line.job import Jobs
-from edge.line.pulsed import PulseFollower
+from edge.frame import Frame
+from edge.line.found import Batch, Mark, Scene
+from edge.line.gathering import Gathering, View
+from edge.line.job import Job, Jobs
+from edge.line.numbering import Numbering
+from edge.outcome import Part
+from edge.pockets import Pockets
 from edge.station import Station
+from edge.vision.occupancy import Content, Occupancy
+
+_BLIND_FRAMES = 5  # in a row
+_STOPPED_NS = 2_000_000_000
 
 
-def carrier_follower(station: Station, jobs: Jobs) -> PulseFollower[Any]:
-    raise SortlineError('trigger = "carrier" is not built yet; set trigger = "sensor" in [line]')
+class CarrierFollower(Gathering):
+    def __init__(
+        self, jobs: Jobs, numbering: Numbering, pockets: Sequence[Pockets], offsets: Sequence[int], min_views: int
+    ) -> None:
+        span = max(offset + each.count for each, offset in zip(pockets, offsets, strict=True))
+        super().__init__(jobs, numbering, len(pockets[0].rows), span, min_views)
+        self.blind: str | None = None
+        self._cameras = list(zip(map(Occupancy, pockets), offsets, strict=True))
+        self._entered: deque[Job] = deque([jobs.current] * span, span)  # by pocket: the job when its carriers came in
+        self._troubled, self._pulsed_ns = 0, 0
+
+    def look(self, shot: Shot) -> tuple[list[View], Scene]:
+        self._entered.appendleft(self._jobs.current)
+        views, marks, trouble = list[View](), list[Mark](), None
+        for number, (frame, (occupancy, offset)) in enumerate(
+            zip((shot.frame, *shot.others), self._cameras, strict=True)
+        ):
+            which = f"camera {number + 1}: " if shot.others else ""
+            grid = occupancy.read(frame) if frame else "it sends no frames"
+            if isinstance(grid, str):
+                trouble = which + grid
+                continue
+            assert frame
+            places = [(row, offset + n, content) for row, each in enumerate(grid, 1) for n, content in enumerate(each)]
+            if hidden := [row for row, _, content in places if content.kind == "hidden"]:
+                trouble = f"{which}a pocket in row {hidden[0]} is hidden"
+            views += self._judge(frame, places, shot.source)
+            marks = marks if number else [_mark(view.part) for view in views if view.part]
+        self._troubled = self._troubled + 1 if trouble else 0
+        self.blind = f"{trouble}; check the lamp and the lens" if self._troubled >= _BLIND_FRAMES else None
+        return views, Scene(shot.frame, marks)
+
+    def place(self, trigger: Triggered, seen: Sequence[View] | Missed) -> list[Batch]:
+        self._pulsed_ns = trigger.at_ns
+        return super().place(trigger, seen)
+
+    def moved(self, moved: Moved) -> None:
+        """A stopped line takes no pictures, so only running it again can show that it sees."""
+        super().moved(moved)
+        if self.blind and moved.at_ns - self._pulsed_ns > _STOPPED_NS:
+            self.blind = None
+
+    def _judge(self, frame: Frame, places: Sequence[tuple[int, int, Content]], source: str | None) -> Iterator[View]:
+        for job in {id(job): job for job in self._entered}.values():
+            own = [place for place in places if self._entered[place[1]] is job]
+            settings = job.model.manifest.preprocessing if job.model else None
+            parts = iter(job.judge(frame, [content.cut(settings) for *_, content in own if content.region]))
+            for row, pocket, content in own:
+                if content.kind != "hidden":
+                    part = next(parts) if content.region else None
+                    if part and content.kind == "several":
+                        part = part.doubted("several parts")
+                    yield View(row, pocket, part, job, source)
+
+
+def carrier_follower(station: Station, jobs: Jobs) -> CarrierFollower:
+    line, paths = station.line, station.carrier.pockets
+    if len(paths) != len(station.camera):
+        raise SortlineError(
+            'trigger = "carrier" needs a pockets file for each camera; make one with sortline calib pockets, and set '
+            'pockets = "pockets.json" in [carrier]'
+        )
+    pockets = [Pockets.read(path) for path in paths]
+    for path, each in zip(paths, pockets, strict=True):
+        if len(each.rows) != line.rows:
+            raise SortlineError(
+                f"{path} has {len(each.rows)} rows, not {line.rows}; set rows = {len(each.rows)} in [line]"
+            )
+    if "direction" in line.model_fields_set and line.direction != pockets[0].direction:
+        raise SortlineError(f"in {paths[0]} the carriers move {pockets[0].direction}; set that direction in [line]")
+    views = sum(each.count for each in pockets)
+    if (min_views := line.min_views or math.ceil(2 * views / 3)) > views:
+        raise SortlineError(f"min_views is {min_views}, but a part is seen in {views} pockets; lower it")
+    if (model := jobs.current.model) and views > 1 and len(model.classes) > 1 and not model.manifest.defects:
+        logging.getLogger("sortline").warning(
+            "Warning: the model marks no class as a defect, so what one view alone shows is outvoted; see --defect."
+        )
+    # Other controllers only count their pulses, and a simulated one's have nothing to do with the pictures.
+    placed = station.controller.protocol == "sortline" and station.controller.port != "sim"
+    numbering = Numbering(line.pitch_mm if placed else None, bool(line.counts_per_mm))
+    return CarrierFollower(jobs, numbering, pockets, station.carrier.offsets or [0] * len(pockets), min_views)
+
+
+def _mark(part: Part) -> Mark:
+    assert part.box
+    return Mark(part.box, part.reason or part.label or "")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from edge.camera import Missed
-from edge.controller import Triggered
+from edge.controller import Moved, Triggered
 from edge.line.found import Batch, Found
 from edge.line.job import Job, Jobs
 from edge.line.numbering import Numbering
@@ -56,8 +56,9 @@ class Gathering:
             batches.append(self._leave(self._move(Missed("its pulse was missed")), at_ns, belt_mm, index))
         return [*batches, self._leave(self._move(seen), trigger.at_ns, trigger.belt_mm, trigger.index, step.unseen)]
 
-    def stood(self, at_ns: int) -> None:
-        self._numbering.stood(at_ns)
+    def moved(self, moved: Moved) -> None:
+        if moved.moving is False:
+            self._numbering.stood(moved.at_ns)
 
     def reached_mm(self, heard_mm: float) -> float:
         return self._numbering.reached_mm(heard_mm)

@@ -12,7 +12,7 @@ from edge.backend import Backend, Network
 from edge.errors import SortlineError
 from edge.frame import Array, Frame
 from edge.model.file import ModelFile
-from edge.outcome import Doubt, Part
+from edge.outcome import Part
 from edge.vision.features import Extractor
 from edge.vision.locate import Locating, Region, locate
 from edge.vision.measure import part_sizes
@@ -102,7 +102,7 @@ class Inspector:
         fused, *singles = self._parts([region] * 3, features, [logs] * 3)
         part = next((view for view in (fused, *singles) if view.label is None), None) or self._reconcile(fused, singles)
         if self._needs_sizes and not part.unknown and any(map(math.isnan, logs)):
-            part = _doubted(part, "its size could not be measured")
+            part = part.doubted("its size could not be measured")
         return replace(part, **size._asdict())
 
     def _reconcile(self, fused: Part, singles: Sequence[Part]) -> Part:
@@ -110,7 +110,7 @@ class Inspector:
             return max(flawed, key=lambda view: view.confidence)
         for view in (fused, *singles):
             if view.reason or (view.label != fused.label and view.confidence >= _SURE):
-                return _doubted(fused, view.reason or "the views disagree")
+                return fused.doubted(view.reason or "the views disagree")
         return fused
 
     def _parts(self, regions: Sequence[Region], features: Array, log_sizes: list[list[float]]) -> list[Part]:
@@ -124,8 +124,8 @@ class Inspector:
         label = self.classes[shares.index(confidence)] if shares else None
         part = Part(label, confidence, region.box, chances=chances, strangeness=strangeness, region=region)
         if strangeness > 1:
-            return _doubted(part, "unlike anything taught")
-        return _doubted(part, "cut by the frame's edge") if region.at_edge and self.manifest.needs_whole_parts else part
+            return part.doubted("unlike anything taught")
+        return part.doubted("cut by the frame's edge") if region.at_edge and self.manifest.needs_whole_parts else part
 
 
 def find_only(frame: Frame) -> Part:
@@ -146,11 +146,7 @@ def _as_frame(image: Array | Frame) -> Frame:
     return image if isinstance(image, Frame) else Frame.of(image)
 
 
-def _doubted(part: Part, reason: Doubt) -> Part:
-    return replace(part, confidence=0.0, reason=reason)
-
-
 def _only(parts: Sequence[Part], count: int) -> Part:
     if count == 0:
         return Part(None, 0.0, None, "no part found")
-    return parts[0] if count == 1 else _doubted(parts[0], "several parts")
+    return parts[0] if count == 1 else parts[0].doubted("several parts")

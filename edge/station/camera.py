@@ -57,10 +57,12 @@ class CameraSettings(Settings):
 
 
 def arrange(cameras: list[CameraSettings]) -> list[CameraSettings]:
-    """Left first, then right."""
+    """Left first, then right. Cameras with no role keep their order."""
     cameras = sorted(cameras, key=lambda camera: camera.role or "")
-    if [camera.role for camera in cameras] not in ([None], ["left", "right"]):
-        raise ValueError('give one camera with no role, or one with role = "left" and one with role = "right"')
+    if [camera.role for camera in cameras] not in ([None] * len(cameras), ["left", "right"]):
+        raise ValueError('give cameras with no role, or one with role = "left" and one with role = "right"')
     if len({(camera.kind, camera.wired, camera.fps or cameras[0].fps) for camera in cameras}) > 1:
-        raise ValueError("the left and right cameras need one kind of source, one kind of trigger and one fps")
+        raise ValueError("a station's cameras need one kind of source, one kind of trigger and one fps")
+    if not cameras[0].role and len({camera.source for camera in cameras}) < len(cameras):
+        raise ValueError("two cameras have the same source; give each its own")
     return cameras

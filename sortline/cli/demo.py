@@ -1,10 +1,14 @@
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from edge.errors import SortlineError
 from sortline.cli.options import Backend, Json
+
+if TYPE_CHECKING:
+    from edge.camera import Camera
 
 MODEL = Path(__file__).parents[1] / "demo.sortline"
 STEREO_MODEL = MODEL.with_stem("demo-stereo")
@@ -12,28 +16,47 @@ STEREO_MODEL = MODEL.with_stem("demo-stereo")
 
 def demo(
     stereo: Annotated[bool, typer.Option("--stereo", help="Sort and measure small parts under two cameras.")] = False,
+    line: Annotated[
+        Literal["sensor", "rollers", "cups"],
+        typer.Option(help="Eggs past a photo-eye, eggs on six rows of rollers, or apples that turn in cups."),
+    ] = "sensor",
     parts: Annotated[int, typer.Option(min=1, help="How many parts to sort.")] = 120,
     backend: Backend = "auto",
     as_json: Json = False,
 ) -> None:
     """Sort rendered parts on a simulated station."""
+    from edge.station import Station
+    from sortline.running import run_station
+
+    if stereo and line != "sensor":
+        raise SortlineError("--stereo has a line of its own; leave --line out")
+    with tempfile.TemporaryDirectory() as folder:
+        station, camera = _sensor(stereo, Path(folder)) if line == "sensor" else _carriers(line, Path(folder))
+        run_station(Station.model_validate(station), backend, parts, as_json, camera)
+
+
+def _sensor(stereo: bool, folder: Path) -> tuple[dict[str, Any], "Camera"]:
     from edge.sim.belt import Belt
     from edge.sim.parts import KINDS
     from edge.sim.stereo import StereoBelt
-    from edge.station import Station
-    from sortline.running import run_station
 
     labels = list(KINDS) if stereo else ["good", "crack", "dirty"]
     # A pair takes longer to render than to inspect, so the stereo belt waits for each part's verdict.
     cameras = [{"role": "left"}, {"role": "right"}] if stereo else [{"fps": 25}]
-    with tempfile.TemporaryDirectory() as records:
-        station = {
-            "model": STEREO_MODEL if stereo else MODEL,
-            "records": records,
-            "camera": [{"source": "rendered", **camera} for camera in cameras],
-            "rule": [{"label": label, "outlet": outlet} for outlet, label in enumerate(labels, 1)],
-        }
-        run_station(Station.model_validate(station), backend, parts, as_json, StereoBelt(1) if stereo else Belt(1))
+    station = {
+        "model": STEREO_MODEL if stereo else MODEL,
+        "records": folder,
+        "camera": [{"source": "rendered", **camera} for camera in cameras],
+        "rule": [{"label": label, "outlet": outlet} for outlet, label in enumerate(labels, 1)],
+    }
+    return station, StereoBelt(1) if stereo else Belt(1)
+
+
+def _carriers(name: str, folder: Path) -> tuple[dict[str, Any], "Camera"]:
+    from edge.sim.carriers import LINES
+    from sortline.rendered import carrier_model, carrier_station
+
+    return carrier_station(LINES[name], carrier_model(name), folder), LINES[name].camera(1)
 
 
 COMMANDS = [demo]

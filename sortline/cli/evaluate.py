@@ -1,3 +1,5 @@
+from typing import Any
+
 from sortline.cli.options import Backend, Bits, Data, Json, Model, Rig, describe_score, report
 
 
@@ -12,7 +14,17 @@ def evaluate(
 
     dataset = read_dataset(data, "test")
     score = evaluate.evaluate(load(model, backend, rig), dataset, bits, Progress())
-    report(score, f"On {dataset.folder}: {describe_score(score)}", as_json)
+    report(score, f"On {dataset.folder}: {describe_parts(score)}", as_json)
+
+
+def describe_parts(score: dict[str, Any]) -> str:
+    parts = score.get("parts", score["images"])
+    lines = [describe_score(score | {"images": parts})]
+    if parts < score["images"]:
+        lines.append(f"  That is by part, from {score['images']} views.")
+    if "defects_caught" in score and "sound_lost" in score:
+        lines.append(f"  Defects caught: {score['defects_caught']:.1%}. Sound parts lost: {score['sound_lost']:.1%}.")
+    return "\n".join(lines)
 
 
 COMMANDS = [evaluate]

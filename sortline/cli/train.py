@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from edge.errors import SortlineError
-from sortline.cli.options import Bits, Data, Json, Rig, describe_score, report
+from sortline.cli.evaluate import describe_parts
+from sortline.cli.options import Bits, Data, Json, Rig, report
 
 RecipeName = Literal["ridge", "finetune", "wavelet-energy", "gabor", "wt-cnn", "roi-fusion", "auto"]
 _AUTO_MINUTES = 10
@@ -28,7 +29,7 @@ def train(
     max_ms: Annotated[float | None, typer.Option(min=0, help="For auto: the longest a part may take.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from where an interrupted run stopped.")] = False,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to take gradient steps.")] = "auto",
-    good: Annotated[str | None, typer.Option(help="For the report: the class of the good parts.")] = None,
+    good: Annotated[str | None, typer.Option(help="The class of the good parts.")] = None,
     growth: Annotated[bool, typer.Option("--growth", help="Also report accuracy against training-set size.")] = False,
     locate: Annotated[bool | None, typer.Option(help="Crop to the part. By default, the pictures decide.")] = None,
     denoise: Annotated[Literal["wavelet", "bm3d", "none"], typer.Option(help="How crops are denoised.")] = "wavelet",
@@ -48,7 +49,7 @@ def train(
     from edge.settings import suggest
     from edge.vision.denoisers import FOR_CROPS
     from sortline.loading import load
-    from train.dataset import find_splits, read_dataset
+    from train.dataset import by_part, find_splits, read_dataset
     from train.evaluate import evaluate
     from train.progress import Progress
     from train.seen import check_counts
@@ -66,7 +67,8 @@ def train(
     for path in (output, page, saved):
         check_writable(path)
     dataset, progress = read_dataset(data, "train"), Progress()
-    check_counts({label: len(paths) for label, paths in dataset.pictures.items()})
+    counts = {label: len(by_part(paths)) for label, paths in dataset.pictures.items()}
+    check_counts(counts, "parts" if dataset.has_views else "pictures")
     if rig and not dataset.rights:
         raise SortlineError(f"a rig is for pairs, but the classes in {dataset.folder} have no left and right folders")
     for flag, label in [("--good", good), *(("--defect", label) for label in defect or ())]:
@@ -80,28 +82,44 @@ def train(
     from train.checkpoint import Checkpoint, fingerprint
     from train.growth import measure_growth
     from train.lesson import Lesson, choose_device
-    from train.model import make
-    from train.recipes import read_options
-    from train.report import write_report
+    from train.model import make, sifted
+    from train.recipes import read_options, ridge
+    from train.report import GOOD_NAMES, write_report
+    from train.sifting import needs_sifting
 
     options, where = read_options("ridge" if recipe == "auto" else recipe, given), choose_device(device)
     found = survey(dataset, bits, locating=locate)
     chosen = {"denoising": FOR_CROPS[denoise], "rig": rig and RigFile.read(rig)}
     found = replace(found, preprocessing=found.preprocessing.model_copy(update=chosen))
-    checkpoint = Checkpoint(saved, fingerprint([dataset, validation], recipe, options, found, seed), resume=resume)
+    checkpoint = Checkpoint(
+        saved, fingerprint([dataset, validation], recipe, options, found, seed, defect), resume=resume
+    )
     how = (
         "Each part is found and cropped." if found.preprocessing.locating else "The whole picture is taken as the part."
     )
     progress.say(f"{len(dataset.labelled())} pictures of {', '.join(dataset.classes)} in {dataset.folder}. {how}")
     if resume and not checkpoint.stages:
         progress.say("There is nothing to resume, so training starts afresh.")
-    usable = validation if validation and validation.classes == dataset.classes else None
-    lesson = Lesson(dataset, found, seed, progress, where, usable, checkpoint, deadline_s)
+    if dataset.has_views and not defect and len(dataset.classes) > 1:
+        sound = [good] if good else [label for label in dataset.classes if label.casefold() in GOOD_NAMES]
+        defect = [label for label in dataset.classes if sound and label not in sound]
+        progress.say(
+            f"Taken as defects, which one view may show: {', '.join(defect)}. Name others with --defect."
+            if defect
+            else "Warning: no class is a --defect, so what one view alone shows is outvoted by the others."
+        )
+    # A validation folder's views are not sifted, so it only judges the finished model.
+    usable = validation if validation and validation.classes == dataset.classes and not dataset.has_views else None
+    defects = tuple(dict.fromkeys(defect or ()))
+    lesson = Lesson(dataset, found, seed, progress, where, usable, checkpoint, deadline_s, defects=defects)
+    if needs_sifting(dataset, defects):
+        frozen = ridge.Options.model_validate({key: given[key] for key in given.keys() & {"backbone", "weights"}})
+        lesson = sifted(lesson, ridge.build(frozen, lesson))
     if recipe == "auto":
         made, trials = auto.search(lesson, math.inf if max_ms is None else max_ms, given)
     else:
         made, trials = make(recipe, options, lesson), []
-    replace(made.file, manifest=made.file.manifest.model_copy(update={"defects": defect or []})).write(output)
+    made.file.write(output)
     saved.unlink(missing_ok=True)
     sizes = measure_growth(made) if growth else []
     write_report(page, made, good=good, trials=trials, growth=sizes)
@@ -114,6 +132,7 @@ def train(
         "recipe": made.file.manifest.recipe,
         "backbone": made.file.manifest.backbone,
         "classes": dataset.classes,
+        "defects": list(defects),
         "located": bool(found.preprocessing.locating),
         "epochs": len(made.trained.curve),
         "warnings": made.warnings,
@@ -125,11 +144,11 @@ def train(
         note = f"A part is {dataset.classes[0]} or unknown. The miss rate is unmeasured: no bad part was shown."
         scores, lines = {"note": note}, [note]
     elif not (made.lesson.validation and made.trained.network.has_logits):
-        lines.append(f"On held-out blocks of the training pictures: {describe_score(scores['held_out'])}")
+        lines.append(f"On held-out blocks of the training pictures: {describe_parts(scores['held_out'])}")
     if validation:
         judged = made.lesson.validation and made.trained.network.has_logits
         scores["val"] = scores["held_out"] if judged else evaluate(load(output, "cpu"), validation, bits, progress)
-        lines.append(f"On {validation.folder}: {describe_score(scores['val'])}")
+        lines.append(f"On {validation.folder}: {describe_parts(scores['val'])}")
     report(result | scores, "\n".join([*lines, f"Wrote {output} and {page}."]), as_json)
 
 

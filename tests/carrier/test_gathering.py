@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from edge.camera import Missed
-from edge.controller import Triggered
+from edge.controller import Moved, Triggered
 from edge.line.gathering import Gathering, View
 from edge.line.job import Job, Jobs
 from edge.line.numbering import Numbering
@@ -111,7 +111,7 @@ def test_a_carrier_that_was_never_seen_is_lost_and_not_empty():
 @pytest.mark.parametrize("stop", [0.4, 1.0, 2.0, 7.3, 1000])
 def test_a_stop_with_no_encoder_merges_no_two_carriers(stop):
     bench = Bench(encoder=False).run(range(6))
-    bench.gathering.stood(550 * 10**6)
+    bench.gathering.moved(Moved(550 * 10**6, 550, moving=False))
     assert sorted(bench.run(range(6, 14), late=stop).sorted) == [0, 1, 2, 6, 7, 8, 9, 10]
     assert len(bench.found) == 11
     assert not any(batch.unseen for batch in bench.batches)
@@ -166,3 +166,9 @@ def test_a_flush_gives_out_each_part_on_its_way_once():
     lost = [found.decision for batch in bench.gathering.flush("unplugged") for found in batch.found]
     assert [(decision.outcome, decision.reason) for decision in lost] == [("lost", "unplugged")] * 3
     assert not bench.gathering.flush("again")
+
+
+def test_a_carrier_that_stops_jitters_and_backs_up_at_the_sensor_has_one_outcome():
+    bench = Bench().run([*range(6), *[5.02, 4.98] * 50, 4, 3, 4, 5, *range(6, 14)])
+    assert bench.sorted == expected(range(11))
+    assert len(bench.found) == 11

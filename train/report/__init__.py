@@ -16,7 +16,7 @@ from train.report.pictures import Gallery
 from train.scores import balanced_accuracy, interval, suspects, trade_off, true_chances
 
 _SHOWN, _EXPLAINED, _MAX_CURVES = 12, 4, 3
-_GOOD_NAMES = ("good", "ok", "pass", "sound", "normal", "intact", "premium")
+GOOD_NAMES = ("good", "ok", "pass", "sound", "normal", "intact", "premium")
 _THRESHOLDS = (0.0, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
@@ -79,7 +79,7 @@ def _rate(right: int, count: int) -> dict[str, Any]:
 
 def _good_classes(classes: list[str], good: str | None) -> list[int]:
     """Where no class is known to be the good one, the first few are taken in turn."""
-    named = [n for n, name in enumerate(classes) if (name == good if good else name.casefold() in _GOOD_NAMES)]
+    named = [n for n, name in enumerate(classes) if (name == good if good else name.casefold() in GOOD_NAMES)]
     return (named or list(range(len(classes))))[:_MAX_CURVES] if len(classes) > 1 else []
 
 

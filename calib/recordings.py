@@ -1,0 +1,50 @@
+"""Frames of a carrier line, one a pulse, and the views of each part in them."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from edge.camera import Shot
+from edge.camera.sources import open_camera
+from edge.errors import SortlineError
+from edge.frame import Array, Frame
+from edge.images import SAMPLE_TYPES, read_frame
+from edge.pockets import Pockets
+from edge.station.camera import CameraSettings
+from edge.vision.occupancy import Occupancy
+from edge.vision.snapshot import as_image
+
+_log = logging.getLogger("sortline")
+
+
+def recording(source: str, bits: int | None) -> Iterator[Frame | None]:
+    """A picture, a folder or a video. None stands for a frame that cannot be read."""
+    if Path(source).suffix.lower() in SAMPLE_TYPES and not Path(source).is_dir():
+        yield read_frame(Path(source), bits)
+        return
+    settings = CameraSettings(source=source or ".", bits=bits)
+    if settings.kind not in ("folder", "video"):
+        raise SortlineError(
+            f"{source} is a camera; record one picture a pulse with sortline capture, and give the folder"
+        )
+    with closing(open_camera(settings)) as camera:
+        while shot := camera.grab(0):
+            if not isinstance(shot, Shot):
+                _log.warning("Skipped: %s", shot.reason)
+            yield shot.frame if isinstance(shot, Shot) else None
+
+
+def cut_parts(pockets: Pockets, frames: Iterable[Frame | None]) -> Iterator[list[Array]]:
+    """The pockets' pictures, for each part that is alone in every one of them."""
+    occupancy, pitches = Occupancy(pockets), deque[list[list[Array]]](maxlen=pockets.count)
+    for frame in frames:
+        pitches.appendleft([[] for _ in pockets.rows])
+        if frame and not isinstance(grid := occupancy.read(frame), str):
+            image = as_image(frame)
+            for row, (contents, boxes) in enumerate(zip(grid, pockets.rows, strict=True)):
+                for pitch, content, (x, y, width, height) in zip(pitches, contents, boxes, strict=False):
+                    if content.kind == "one":
+                        pitch[row].append(image[y : y + height, x : x + width].copy())
+        yield from (views for views in pitches[-1] if len(views) == pockets.count)

@@ -1,0 +1,72 @@
+"""Several cameras as one, whose shots hold a view from each."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edge.camera import Camera, Missed, Shot
+from edge.camera.pairing import FramePairing
+from edge.errors import SortlineError
+from edge.frame import Frame
+
+
+class CameraGroup:
+    """Without the first camera's frame a trigger is missed. Without another's, it only lacks that view."""
+
+    def __init__(self, cameras: Sequence[Camera], wire_delay_ns: int | None) -> None:
+        """`wire_delay_ns` is how long a frame may take when a wire triggers the cameras, and None otherwise."""
+        self._cameras = cameras
+        self.live, self.length = cameras[0].live, cameras[0].length
+        if len({camera.length for camera in cameras}) > 1:
+            counts = ", ".join(str(camera.length) for camera in cameras)
+            raise SortlineError(f"the videos have {counts} frames, so they cannot be matched; record them together")
+        # On a wire, each further camera is paired with the first.
+        self._pairings = [FramePairing(wire_delay_ns) for _ in cameras[1:]] if wire_delay_ns else []
+        self._first: Shot | Missed | None = None
+        self._told = False  # whether its trigger was given out as missed before it came
+        self._partners: dict[int, Frame | None] = {}  # of the first camera's frame, as far as they are settled
+
+    def start(self, free: bool = False) -> None:
+        for camera in self._cameras:
+            camera.start(free)
+
+    def trigger(self) -> None:
+        for camera in self._cameras:
+            camera.trigger()
+
+    def grab(self, timeout_s: float) -> Shot | Missed | None:
+        if self._pairings:
+            return self._grab_wired(timeout_s / len(self._cameras))
+        first, *others = (camera.grab(timeout_s) for camera in self._cameras)
+        if isinstance(first, Shot):
+            return replace(first, others=tuple(shot.frame if isinstance(shot, Shot) else None for shot in others))
+        return first or (Missed("the first camera sent no frame") if any(others) else None)
+
+    def close(self) -> None:
+        for camera in self._cameras:
+            camera.close()
+
+    def _grab_wired(self, timeout_s: float) -> Shot | Missed | None:
+        """A frame that waits stays valid, since its camera is not asked again until it has been given out."""
+        if not self._first and (first := self._cameras[0].grab(timeout_s)):
+            self._first = first
+            for pairing in self._pairings:
+                pairing.offer(0, first, time.monotonic_ns())
+        for number, pairing in enumerate(self._pairings):
+            if number in self._partners:
+                continue
+            if pairing.wants(1) and (shot := self._cameras[number + 1].grab(timeout_s)):
+                pairing.offer(1, shot, time.monotonic_ns())
+            result = pairing.take(time.monotonic_ns())
+            if self._first and pairing.wants(0):
+                self._partners[number] = result.right if isinstance(result, Shot) else None
+                self._told |= not (result or number)
+            elif result and not number:
+                return Missed("the first camera has no frame of it")
+        if len(self._partners) < len(self._pairings):
+            return None
+        taken, others = self._first, tuple(frame for _, frame in sorted(self._partners.items()))
+        told, self._first, self._told, self._partners = self._told, None, False, {}
+        if told:
+            return None
+        return replace(taken, others=others) if isinstance(taken, Shot) else taken

@@ -1,0 +1,86 @@
+"""The pockets file: where the carriers stand in a camera's frame at each pulse, and what they look like empty."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import cv2
+import numpy as np
+from pydantic import ConfigDict, Field, PositiveInt, ValidationError, model_validator
+
+from edge.errors import SortlineError
+from edge.files import write_whole
+from edge.frame import Array, Box
+from edge.settings import Settings, explain
+from edge.station.line import MAX_ROWS
+
+FORMAT = 1
+MAX_BYTES = 16 << 20
+MAX_POCKETS = 32
+MIN_CELLS = 8  # along a pocket's side
+Direction = Literal["left", "right", "up", "down"]
+Row = Annotated[list[tuple[int, int, int, int]], Field(min_length=1, max_length=MAX_POCKETS)]
+
+
+class Pockets(Settings):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    format: int = FORMAT
+    size: tuple[PositiveInt, PositiveInt]  # of the frame
+    direction: Direction
+    rows: list[Row] = Field(min_length=1, max_length=MAX_ROWS)  # x, y, width, height, as a carrier meets them
+    part_area: float = Field(gt=0, le=1)  # of a usual part, as a share of its pocket
+    convex: bool  # whether the parts are, so that an outline with a waist is two of them
+    step: PositiveInt  # the pixels along a side of one cell of `empty`
+    empty: bytes = Field(repr=False)  # a PNG of the empty carriers' planes: the least, the usual and the most
+
+    @property
+    def boxes(self) -> list[list[Box]]:
+        return [[Box(*box) for box in row] for row in self.rows]
+
+    @property
+    def count(self) -> int:
+        """In each row."""
+        return len(self.rows[0])
+
+    def planes(self) -> Array:
+        """(3, height, width, 3): the least, the usual and the most."""
+        image = cv2.imdecode(np.frombuffer(self.empty or b" ", np.uint8), cv2.IMREAD_COLOR)
+        if image is None or image.shape[:2] != (3 * (self.size[1] // self.step), self.size[0] // self.step):
+            raise ValueError("its picture of the empty carriers does not fit its size")
+        return image.reshape(3, -1, *image.shape[1:])
+
+    def write(self, path: Path) -> None:
+        """A line a key, so that the boxes can be edited."""
+        keys = json.loads(self.model_dump_json()).items()
+        write_whole(
+            path, ("{\n" + ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in keys) + "\n}\n").encode()
+        )
+
+    @classmethod
+    def read(cls, path: Path) -> "Pockets":
+        again = "run sortline calib pockets"
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise ValueError("it is over 16 MB")
+            content = path.read_bytes()
+            if (version := json.loads(content)["format"]) > FORMAT:
+                raise SortlineError(f"{path} has format {version}, from a newer sortline; upgrade this one")
+            return cls.model_validate_json(content)
+        except OSError as error:
+            raise SortlineError(f"cannot read the pockets file {path}: {error.strerror}; {again}") from error
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise SortlineError(f"{path} is damaged or not a pockets file ({cause}); {again}") from error
+
+    @model_validator(mode="after")
+    def _fits_the_frame(self) -> "Pockets":
+        if any(len(row) != self.count for row in self.rows):
+            raise ValueError("every row needs the same number of pockets")
+        for x, y, width, height in (box for row in self.rows for box in row):
+            if min(x, y) < 0 or x + width > self.size[0] or y + height > self.size[1]:
+                raise ValueError(f"the pocket at {x}, {y} is not within the frame")
+            if min(width, height) < MIN_CELLS * self.step:
+                raise ValueError(f"the pocket at {x}, {y} is too small")
+        self.planes()
+        return self

@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge.errors import SortlineError
+from sortline.cli.options import Bits, Json, report
+
+
+def cut(
+    pockets: Annotated[Path, typer.Argument(help="The file from sortline calib pockets.")],
+    frames: Annotated[str, typer.Argument(help="A folder or a video, with one picture a pulse.")],
+    folder: Annotated[Path, typer.Argument(help="The class's folder, as in pictures/good.")],
+    bits: Bits = None,
+    as_json: Json = False,
+) -> None:
+    """Cut a carrier line's pictures into a folder of views for each part, for train and eval."""
+    from calib.recordings import cut_parts, recording
+    from edge.pockets import Pockets
+    from train.dataset import write_parts
+
+    found = Pockets.read(pockets)
+    if not (parts := write_parts(folder, cut_parts(found, recording(frames, bits)))):
+        raise SortlineError(
+            f"no part in {frames} was alone in all {found.count} of its pockets; give a longer recording"
+        )
+    result = {"folder": str(folder), "parts": parts, "views": found.count}
+    report(result, f"Added {parts} parts of {found.count} views each to {folder}.", as_json)
+
+
+COMMANDS = [cut]

@@ -1,0 +1,62 @@
+"""Set what one view must show to condemn a whole part, from the parts that were held out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge.frame import Array
+from edge.model.file import Manifest
+from edge.model.fit import HeldOut
+from edge.model.views import merge_views
+from edge.outcome import Part
+from train.dataset import by_part
+from train.evaluate import score_parts
+from train.seen import Seen
+
+_LOG_ODDS = np.linspace(0, 7, 141)  # from an even chance to 99.9%
+_SOFTNESS = 0.25  # in log odds; counting a near miss as part of a mistake puts the threshold in the middle of a gap
+_QUANTILE, _MARGIN, _LEAST_STRANGENESS = 0.995, 1.15, 1.2
+
+
+def set_for_parts(manifest: Manifest, held_out: HeldOut, seen: Sequence[Seen]) -> Manifest:
+    """With its thresholds for parts, and its held-out score by part."""
+    rows = {seen[picture].path: row for row, picture in enumerate(held_out.pictures.tolist())}
+    parts = [[rows[path] for path in paths] for paths in by_part(rows)]
+    truth = [manifest.classes[held_out.truth[part[0]]] for part in parts]
+    flawed, defects = np.isin(truth, manifest.defects), np.isin(manifest.classes, manifest.defects)
+    views = 1
+    if not flawed.all():
+        views = int(np.median([len(part) for part, bad in zip(parts, flawed, strict=True) if not bad]))
+        strangest = np.array([held_out.strangeness[part].max() for part in parts])[~flawed]
+        flaws = np.array([held_out.chances[part][:, defects].sum(axis=1).max() for part in parts])
+        manifest = manifest.model_copy(
+            update={
+                "worst_strangeness": max(_LEAST_STRANGENESS, _MARGIN * float(np.quantile(strangest, _QUANTILE))),
+                "defect_chance": defect_chance(flaws[~flawed], flaws[flawed]) if flawed.any() else None,
+            }
+        )
+    verdicts = []
+    for part, bad in zip(parts, flawed, strict=True):
+        shown = [_view(manifest, held_out.chances[row], held_out.strangeness[row]) for row in part]
+        # The views that were sifted out are taken to look sound, which cannot flatter the score.
+        sifted = [_view(manifest, np.eye(len(defects))[defects.argmin()], 0)] * (views - len(part) if bad else 0)
+        verdicts.append(merge_views(shown + sifted, manifest, 1))
+    score = score_parts(truth, verdicts, manifest) | {"images": len(rows)}
+    return manifest.model_copy(update={"scores": manifest.scores | {"held_out": score}})
+
+
+def defect_chance(sound: Array, flawed: Array) -> float:
+    """From each part's worst view: where the shares of sound parts lost and of defects missed add up to the least."""
+    sound, flawed = (np.log((worst + 1e-6) / (1 - worst + 1e-6))[:, None] - _LOG_ODDS for worst in (sound, flawed))
+    mistakes = _rising(sound / _SOFTNESS).mean(axis=0) + _rising(-flawed / _SOFTNESS).mean(axis=0)
+    return float(_rising(_LOG_ODDS)[mistakes.argmin()])
+
+
+def _rising(log_odds: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-log_odds)))
+
+
+def _view(manifest: Manifest, chances: Array, strangeness: float) -> Part:
+    shares = dict(zip(manifest.classes, chances.tolist(), strict=True))
+    part = Part(manifest.classes[chances.argmax()], float(chances.max()), None, chances=shares, strangeness=strangeness)
+    return part.doubted("unlike anything taught") if strangeness > 1 else part

@@ -44,9 +44,11 @@ def subsample(labels: Array, share: float) -> Array:
 
 def _groups(pictures: Sequence[Seen]) -> Array:
     """A part's views all go where its first does."""
-    firsts: dict[Path, tuple[int, Seen]] = {}
-    parts = [firsts.setdefault(part_of(picture.path), (len(firsts), picture))[0] for picture in pictures]
-    return np.asarray(_group_parts([picture for _, picture in firsts.values()])[parts])
+    starts: dict[Path, int] = {}
+    paths = enumerate(picture.path for picture in pictures)
+    firsts = [row if part_of(path) == path else starts.setdefault(path.parent, row) for row, path in paths]
+    rows, parts = np.unique(firsts, return_inverse=True)
+    return np.asarray(_group_parts([pictures[row] for row in rows.tolist()])[parts])
 
 
 def _group_parts(pictures: Sequence[Seen]) -> Array:

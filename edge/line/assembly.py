@@ -44,7 +44,7 @@ def open_line(
             trigger = pulsed(
                 station,
                 camera,
-                Sensor(jobs) if kind == "sensor" else carrier_follower(station, jobs),
+                Sensor(jobs, station.line.min_views) if kind == "sensor" else carrier_follower(station, jobs),
             )
         port, simulated = station.controller.port, None
         if port == "sim":

@@ -26,6 +26,9 @@ class PulseFollower(Protocol[Seen]):
     def place(self, trigger: Triggered, seen: Seen | Missed) -> list[Batch]:
         """Called once for each trigger, in order. The last batch answers it, and has its index."""
 
+    def moved(self, moved: Moved) -> None:
+        """Told at once, so perhaps before earlier triggers are placed."""
+
     def reached_mm(self, heard_mm: float) -> float:
         """Up to where it has given out every part, given every trigger up to here."""
 
@@ -62,6 +65,8 @@ class Pulsed(Generic[Seen]):
             self._shutter.waiting.append(event)
             if not event.timely:
                 return
+        else:
+            self._follower.moved(event)
         self._heard_ns, self._heard_mm = event.at_ns, event.belt_mm
 
     def work(self, accepting: bool) -> tuple[list[Batch], Scene | None]:

@@ -64,5 +64,5 @@ def arrange(cameras: list[CameraSettings]) -> list[CameraSettings]:
     if len({(camera.kind, camera.wired, camera.fps or cameras[0].fps) for camera in cameras}) > 1:
         raise ValueError("a station's cameras need one kind of source, one kind of trigger and one fps")
     if not cameras[0].role and len({camera.source for camera in cameras}) < len(cameras):
-        raise ValueError("two cameras have the same source; give each its own")
+        raise ValueError('two cameras have one source; give each its own and, for stereo, role = "left" or "right"')
     return cameras

@@ -1,3 +1,5 @@
+import logging
+import secrets
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -21,6 +23,7 @@ def demo(
         typer.Option(help="Eggs past a photo-eye, eggs on six rows of rollers, or apples that turn in cups."),
     ] = "sensor",
     parts: Annotated[int, typer.Option(min=1, help="How many parts to sort.")] = 120,
+    endless: Annotated[bool, typer.Option("--endless", help="Go on until Ctrl-C, to try the dashboard.")] = False,
     backend: Backend = "auto",
     as_json: Json = False,
 ) -> None:
@@ -32,7 +35,10 @@ def demo(
         raise SortlineError("--stereo has a line of its own; leave --line out")
     with tempfile.TemporaryDirectory() as folder:
         station, camera = _sensor(stereo, Path(folder)) if line == "sensor" else _carriers(line, Path(folder))
-        run_station(Station.model_validate(station), backend, parts, as_json, camera)
+        pin = f"{secrets.randbelow(10_000):04}"
+        logging.getLogger("sortline").info("The dashboard's PIN is %s.", pin)
+        station["dashboard"] = {"title": "Demo", "pin": pin}
+        run_station(Station.model_validate(station), backend, None if endless else parts, as_json, camera)
 
 
 def _sensor(stereo: bool, folder: Path) -> tuple[dict[str, Any], "Camera"]:

@@ -58,6 +58,9 @@ class _Keeper:
             _log.info("Picture %d of %d.", self.taken.saved, self._wanted)
         return []
 
+    def moved(self, moved: Moved) -> None:
+        """A picture is kept wherever the belt is."""
+
     def reached_mm(self, heard_mm: float) -> float:
         return heard_mm
 

@@ -41,7 +41,7 @@ class Gathering:
 
     def place(self, trigger: Triggered, seen: Sequence[View] | Missed) -> list[Batch]:
         """The carriers that have now had their last view. Those whose pulses were missed come first."""
-        last, step = self._numbering.last, self._numbering.step(trigger)
+        last, step = self._numbering.before(trigger), self._numbering.step(trigger)
         if not step.pitches:
             return [Batch([], trigger.index)]
         for pitch in self._pitches if step.doubt else ():
@@ -59,6 +59,8 @@ class Gathering:
     def moved(self, moved: Moved) -> None:
         if moved.moving is False:
             self._numbering.stood(moved.at_ns)
+        if self._jobs.current.rules.failsafe_outlet:  # there, a carrier that has no order ends among the good ones
+            self._numbering.watch_from(moved)
 
     def reached_mm(self, heard_mm: float) -> float:
         return self._numbering.reached_mm(heard_mm)

@@ -1,8 +1,9 @@
 """How many pitches the carriers have moved from one pulse to the next."""
 
+import math
 from dataclasses import dataclass
 
-from edge.controller import Triggered
+from edge.controller import Moved, Triggered
 
 _TOLERANCE = 0.15  # of a pitch
 _BOUNCE = 0.25  # of a pitch: a pulse this soon after another is the same carrier's
@@ -28,10 +29,25 @@ class Numbering:
         self._strays = 0  # how many more good pulses it takes to forgive one that was off the pitch
         self._stood_ns: int | None = None
         self._steady = True
+        self._start: Moved | None = None
 
     def stood(self, at_ns: int) -> None:
         """The belt was standing at this time, which may be after pulses that are still to be told."""
         self._stood_ns = at_ns
+
+    def watch_from(self, moved: Moved) -> None:
+        """Notice even a missed pulse before the first that is heard."""
+        if self.pitch_mm and not self.last and (not self._start or (moved.moving is False and not self._encoder)):
+            self._start = moved
+
+    def before(self, pulse: Triggered) -> Triggered | None:
+        """The last pulse that counted; or, for the first, the one that was due before the watch began."""
+        start = self._start
+        if self.last or not (self.pitch_mm and start and pulse.timely and pulse.belt_mm > start.belt_mm):
+            return self.last
+        back_mm = math.ceil((pulse.belt_mm - start.belt_mm) / self.pitch_mm) * self.pitch_mm
+        back_ns = round((pulse.at_ns - start.at_ns) * back_mm / (pulse.belt_mm - start.belt_mm))
+        return Triggered(pulse.index, pulse.at_ns - back_ns, pulse.belt_mm - back_mm)
 
     def step(self, pulse: Triggered) -> Step:
         step = self._judge(pulse)
@@ -43,10 +59,10 @@ class Numbering:
         """Short of the next carrier, whose pulse may be missed."""
         if self.pitch_mm and self.last and self.last.timely:
             return min(heard_mm, self.last.belt_mm + self.pitch_mm / 2)
-        return heard_mm
+        return min(heard_mm, self._start.belt_mm) if self._start and not self.last else heard_mm
 
     def _judge(self, pulse: Triggered) -> Step:
-        last, unheard = self.last, "the controller could not be heard, and the carriers' order is in doubt"
+        last, unheard = self.before(pulse), "the controller could not be heard, and the carriers' order is in doubt"
         if not pulse.timely:
             # An encoder will tell at the next pulse how many there were.
             return Step(0) if self.pitch_mm and self._encoder and last and last.timely else Step(1, unheard)
@@ -55,6 +71,8 @@ class Numbering:
         if not self.pitch_mm:
             return _counted(pulse.index - last.index)
         pitches = (pulse.belt_mm - last.belt_mm) / self.pitch_mm
+        if not self.last:
+            return _counted(round(pitches))
         if pitches < _BOUNCE:
             return Step(0)
         whole = round(pitches) if abs(pitches - round(pitches)) <= _TOLERANCE else None

@@ -172,3 +172,13 @@ def test_a_carrier_that_stops_jitters_and_backs_up_at_the_sensor_has_one_outcome
     bench = Bench().run([*range(6), *[5.02, 4.98] * 50, 4, 3, 4, 5, *range(6, 14)])
     assert bench.sorted == expected(range(11))
     assert len(bench.found) == 11
+
+
+@pytest.mark.parametrize("encoder", [True, False])
+def test_a_line_that_fires_to_reject_notices_a_missed_first_pulse(encoder):
+    bench = Bench(encoder=encoder)
+    bench.jobs.current = Job(None, Rules([Rule(outlet=0)], 1))
+    bench.gathering.moved(Moved(560 * 10**6, 560, moving=True))
+    assert bench.gathering.reached_mm(690) == 560
+    first = bench.run([7]).found[0]
+    assert (first.belt_mm, first.decision.outcome, first.decision.outlet) == (600, "lost", 1)

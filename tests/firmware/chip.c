@@ -24,6 +24,8 @@ static uint32_t pins(const avr_t *avr, int which) {
     return avr->data[PIND + which] | (avr->data[PINB + which] & 63) << 8 | (avr->data[PINC + which] & 63) << 14;
 }
 
+static int between_turns(const avr_t *avr) { return *(uint16_t *)(avr->flash + avr->pc) == WDR; }
+
 static void hear(avr_irq_t *irq, uint32_t value, void *context) {
     struct chip *chip = context;
     if (irq->irq == UART_IRQ_OUTPUT && chip->received < SIZE) chip->out[chip->received++] = value;
@@ -70,7 +72,7 @@ uint64_t chip_run(struct chip *chip, uint64_t until) {
     avr_t *avr = chip->avr;
     while (avr->cycle < until && pins(avr, PORT) == chip->levels) {
         if (!chip->full && chip->head != chip->tail) avr_raise_irq(chip->uart + UART_IRQ_INPUT, chip->in[chip->head++]);
-        if (*(uint16_t *)(avr->flash + avr->pc) == WDR) {
+        if (between_turns(avr)) {
             if (avr->cycle - chip->fed_at > chip->longest_turn) chip->longest_turn = avr->cycle - chip->fed_at;
             chip->fed_at = avr->cycle;
         }
@@ -79,6 +81,11 @@ uint64_t chip_run(struct chip *chip, uint64_t until) {
     if (pins(avr, PORT) != chip->levels) chip_ground(chip, chip->grounded);
     chip->levels = pins(avr, PORT);
     return avr->cycle;
+}
+
+// Then no variable is half-way through a change.
+void chip_finish_turn(struct chip *chip) {
+    while (!between_turns(chip->avr)) avr_run(chip->avr);
 }
 
 uint32_t chip_outputs(struct chip *chip) { return chip->levels & pins(chip->avr, DDR); }

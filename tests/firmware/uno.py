@@ -111,6 +111,7 @@ class Uno:
 
     def add(self, name, amount, size=4):
         """Add to one of the firmware's variables, as if it had run for that much longer."""
+        self._library.chip_finish_turn(self._chip)
         place = slice(self._symbols[name], self._symbols[name] + size)
         value = int.from_bytes(bytes(self.memory[place]), "little") + amount
         self.memory[place] = (value % 256**size).to_bytes(size, "little")

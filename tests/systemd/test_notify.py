@@ -12,11 +12,11 @@ import pytest
 from sortline import systemd
 from tests.support.commands import call, station
 
-# The command line itself, with a loop that SIGUSR1 hangs for a while. The process's other threads go on.
+# The command line itself, with a loop that SIGUSR1 hangs until its input ends. The process's other threads go on.
 HANGING = """
-import signal, time
+import signal, sys
 from sortline.cli import main
-signal.signal(signal.SIGUSR1, lambda *_: time.sleep(3))
+signal.signal(signal.SIGUSR1, lambda *_: sys.stdin.read())
 main()
 """
 
@@ -44,17 +44,18 @@ def test_a_station_says_when_it_is_ready_and_only_a_turning_loop_feeds_the_watch
     path, address = station(tmp_path, rendered, camera="fps = 1"), f"@sortline-test-{os.getpid()}"
     environment = os.environ | {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "400000"}
     command = [sys.executable, "-c", HANGING, "run", path]
-    with manager(address) as listener, subprocess.Popen(command, env=environment) as process:
+    with manager(address) as listener, subprocess.Popen(command, env=environment, stdin=subprocess.PIPE) as process:
         try:
             *starting, _ = until(listener, "READY=1", process.pid)
             assert set(starting) == {"EXTEND_TIMEOUT_USEC=30000000"}
             assert until(listener, "running", process.pid)[-1].startswith("WATCHDOG=1\nSTATUS=running, ")
 
             process.send_signal(signal.SIGUSR1)
-            listener.settimeout(1.5)
-            with pytest.raises(TimeoutError):  # before the 20 feeds that would fill the hang
-                for _ in range(20):
+            listener.settimeout(1)
+            with pytest.raises(TimeoutError):  # after those that were on their way
+                for _ in range(50):
                     until(listener, "WATCHDOG=1", process.pid)
+            process.stdin.close()
             listener.settimeout(120)
             until(listener, "WATCHDOG=1", process.pid)
 

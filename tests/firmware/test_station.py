@@ -27,11 +27,13 @@ def test_a_station_sorts_through_the_firmware(tmp_path, rendered):
     command = [*COMMAND, "run", path, "--parts", str(PARTS), "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
-            give_up = time.monotonic() + 200
+            give_up, heard_ms = time.monotonic() + 200, 0
             while process.poll() is None and time.monotonic() < give_up:
-                began, now_ms, data = time.monotonic(), now_ms + 2, b""
+                began, data = time.monotonic(), b""
                 with suppress(BlockingIOError):
-                    data = os.read(master, 4096)
+                    data, heard_ms = os.read(master, 4096), now_ms
+                if now_ms < heard_ms + 200:  # on a busy computer, the belt waits for the station
+                    now_ms += 2
                 uno.receive(data, now_ms * MS)
                 os.write(master, uno.transmit(now_ms * MS))
                 if uno.permit and not fed:

@@ -85,7 +85,8 @@ def measure(case, parts):
 
 
 if __name__ == "__main__":
-    print("| Case | Error, ms | Error, counts | Longest turn of the loop, µs | Spare stack, bytes |\n|---|---|---|---|---|")
+    print("| Case | Error, ms | Error, counts | Longest turn of the loop, µs | Spare RAM, bytes |")
+    print("|---|---|---|---|---|")
     for case in CASES:
         ms, counts, turn_us, spare = measure(case, 500)
         in_counts = f"{counts.min():+.1f} to {counts.max():+.1f}" if case.counts_per_mm else ""

@@ -156,7 +156,7 @@ class Follower:
 def _usable(seen: Detection, job: Job) -> bool:
     """A part that overhangs the frame's side can still be counted, but not judged."""
     inside = min(seen.across, 1 - seen.across) - seen.width / 2 > EDGE
-    return min(seen.along, 1 - seen.along) - seen.length / 2 > EDGE and (inside or not job.model)
+    return min(seen.along, 1 - seen.along) - seen.length / 2 > EDGE and not seen.cut and (inside or not job.model)
 
 
 def _word(decision: Decision) -> str:

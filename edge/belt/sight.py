@@ -16,6 +16,7 @@ class Detection(NamedTuple):
     length: float
     width: float
     several: bool = False  # it looks like parts that could not be told apart
+    cut: bool = False  # by the end of the belt's part of the picture, where that is not the frame's edge
 
     def box(self, frame: Frame, direction: str) -> Box:
         along = 1 - self.along if direction in ("left", "up") else self.along

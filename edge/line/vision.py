@@ -1,10 +1,101 @@
-"""The `vision` trigger."""
+"""The `vision` trigger: put a follower together, and teach it the belt as far as that can be done beforehand."""
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edge.belt.cells import reduce
+from edge.belt.finder import BeltFinder, blindness
+from edge.belt.follower import Follower
+from edge.belt.learner import Learner, at_once
+from edge.belt.lesson import SAMPLES, Lesson, Samples, learn
+from edge.belt.shapes import Method, Usual, find_shapes
+from edge.camera import Camera, Shot
+from edge.camera.sources import open_camera
 from edge.errors import SortlineError
+from edge.frame import Array
+from edge.images import read_frame, require_images
 from edge.line.free import FreeFollower
 from edge.line.job import Jobs
+from edge.rig import Rig
 from edge.station import Station
 
+_PREVIEW_FRAMES, _PREVIEW_CHANGES = 9000, 900
 
-def vision_follower(station: Station, jobs: Jobs) -> FreeFollower:
-    raise SortlineError('trigger = "vision" is not built yet; set trigger = "sensor" in [line]')
+
+def vision_follower(station: Station, jobs: Jobs, preview: Callable[[], Camera] | None = None) -> FreeFollower:
+    """A file source is opened once more, or by `preview`, to learn from it before it is played."""
+    line, settings, source, model = station.line, station.vision, station.camera[0], jobs.current.model
+    bits = model.manifest.bits if model else None
+    if not preview and source.kind in ("video", "folder") and Path(source.source).exists():
+        preview = partial(open_camera, source, bits)
+    _compile()
+    learner = Learner(line.direction, settings.cut, station.records / "belt.npz", at_once if preview else _in_a_thread)
+    empty = _empty_pictures(station, source.bits or bits)
+    stream = _sample(station, preview) if preview else []
+    if empty and stream and empty[0].shape != stream[0].shape:
+        raise SortlineError(f"the pictures in {line.empty} are not of the source's shape; take them with its camera")
+    if empty or stream:
+        learner.study(empty, stream)
+    elif not preview and not learner.recall() and line.failsafe_outlet:
+        raise SortlineError(
+            f"with failsafe_outlet = {line.failsafe_outlet}, no part may pass while the belt is being learnt; "
+            'take some pictures of the empty belt, and set empty = "FOLDER" in [line]'
+        )
+    mm_per_pixel = Rig.read(station.rig).mm_per_pixel if station.rig else None
+    return Follower(line, jobs, BeltFinder(learner, settings.cells, line.direction), settings.views, mm_per_pixel)
+
+
+def _empty_pictures(station: Station, bits: int | None) -> list[Array]:
+    if not (folder := station.line.empty):
+        return []
+    paths = require_images(folder)
+    frames = (read_frame(path, bits) for path in paths[:: 1 + len(paths) // SAMPLES])
+    pictures = [reduce(frame, station.vision.cells, station.line.direction) for frame in frames]
+    if len({picture.shape for picture in pictures}) > 1:
+        raise SortlineError(f"the pictures in {folder} differ in shape; take them all with the station's camera")
+    return pictures
+
+
+def _sample(station: Station, preview: Callable[[], Camera]) -> list[Array]:
+    samples = Samples()
+    with closing(preview()) as camera:
+        for shot in islice(iter(lambda: camera.grab(0), None), _PREVIEW_FRAMES):
+            if isinstance(shot, Shot):
+                cells = reduce(shot.frame, station.vision.cells, station.line.direction)
+                if not blindness(cells, None) and (not samples.kept or cells.shape == samples.kept[0].shape):
+                    samples.offer(cells)
+            if samples.changes >= _PREVIEW_CHANGES:
+                break
+    return samples.kept
+
+
+def _in_a_thread(work: Callable[[], Lesson]) -> Future[Lesson]:
+    future: Future[Lesson] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="learning the belt", daemon=True).start()
+    return future
+
+
+def _compile() -> None:
+    """Run every kernel once, so that none is compiled in mid-run."""
+    empty = np.full((48, 64, 3), 60, np.uint8)
+    cells = cv2.circle(cv2.circle(empty.copy(), (22, 24), 9, (200,) * 3, -1), (39, 24), 9, (200,) * 3, -1)
+    belt = learn([empty], "right").belt
+    light = belt.light(empty)
+    for method in (Method(), Method(cut="creases"), Method(cut="rims")):
+        _, covered = find_shapes(cells, belt.compare(cells, cells, light), method, Usual(250, 9, 5))
+    belt.adapt(cells, light, covered, 0.1)

@@ -1,0 +1,89 @@
+"""All that is learnt of a belt, the frames that it is learnt from, and its file."""
+
+import io
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edge.belt.empty import EmptyBelt, learn_empty
+from edge.belt.pattern import Pattern
+from edge.belt.shapes import Cut, Method, Usual
+from edge.belt.trial import choose
+from edge.files import write_whole
+from edge.frame import Array
+
+FORMAT = 1
+SAMPLES = 48
+_MAX_BYTES = 64 << 20
+_CHANGE, _CHANGED_CELLS = 16, 12
+
+
+@dataclass(frozen=True)
+class Lesson:
+    direction: str
+    belt: EmptyBelt
+    method: Method = Method()
+    usual: Usual = Usual()
+    span: tuple[int, int] | None = None  # the cells between which parts show, where covers or black bars hide the rest
+
+    def write(self, path: Path) -> None:
+        belt, content = self.belt, io.BytesIO()
+        facts = {"format": FORMAT, "direction": self.direction, "span": self.span, "pattern": asdict(belt.pattern)}
+        facts |= {"method": asdict(self.method), "usual": asdict(self.usual)}
+        np.savez(content, facts=json.dumps(facts), colours=belt.colours, marks=belt.marks, limits=belt.limits)
+        write_whole(path, content.getvalue())
+
+    @classmethod
+    def read(cls, path: Path) -> "Lesson | None":
+        """None if it is missing, damaged, or of another format: it can always be learnt again."""
+        try:
+            with io.BytesIO(path.read_bytes() if path.stat().st_size < _MAX_BYTES else b"") as file, np.load(file) as kept:
+                facts = json.loads(str(kept["facts"]))
+                colours, marks, limits = (kept[name].astype(np.float32) for name in ("colours", "marks", "limits"))
+            fits = (colours.shape[2:], marks.shape, limits.shape) == ((3,), (3,), (len(colours), 2))
+            if facts["format"] != FORMAT or not fits:
+                return None
+            pattern = Pattern(**facts["pattern"] | {"lanes": tuple(map(tuple, facts["pattern"]["lanes"]))})
+            belt, span = EmptyBelt(pattern, colours, marks, limits), facts["span"] and tuple(facts["span"])
+            return cls(facts["direction"], belt, Method(**facts["method"]), Usual(**facts["usual"]), span)
+        except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile):
+            return None
+
+
+def learn(samples: Sequence[Array], direction: str, cut: Cut | None = None, belt: EmptyBelt | None = None) -> Lesson:
+    """With `belt`, only how to find the parts on it."""
+    belt = belt or learn_empty(samples)
+    return Lesson(direction, belt, *choose(belt, samples, cut), _span(samples))
+
+
+class Samples:
+    """Frames that differ from each other, spread evenly over all that were offered."""
+
+    def __init__(self) -> None:
+        self.kept: list[Array] = []
+        self.changes = 0
+        self._last: Array | None = None
+        self._stride = 1
+
+    def offer(self, cells: Array) -> None:
+        smooth = cv2.blur(cells, (3, 3))
+        if self._last is not None and np.count_nonzero(cv2.absdiff(smooth, self._last) > _CHANGE) < _CHANGED_CELLS:
+            return
+        if self.changes % self._stride == 0:
+            self.kept.append(cells)
+        self._last, self.changes = smooth, self.changes + 1
+        if len(self.kept) > SAMPLES:
+            self.kept, self._stride = self.kept[::2], 2 * self._stride
+
+
+def _span(samples: Sequence[Array]) -> tuple[int, int] | None:
+    if len(samples) < SAMPLES / 2:
+        return None
+    swings = np.ptp(np.stack(samples), axis=0).max(axis=(0, 2))
+    shown = np.flatnonzero(swings > np.median(swings) / 3)
+    return (int(shown[0]), int(shown[-1]) + 1) if len(shown) > len(swings) / 2 else None

@@ -54,7 +54,9 @@ def follow(scenery: Scenery, parts: int, seed: int) -> Score:
     with tempfile.TemporaryDirectory() as records:
         line = {"trigger": "vision", "direction": scenery.direction, "rows": ROWS}
         station = Station.model_validate({"records": records, "camera": {"source": "rendered"}, "line": line})
-        follower = vision_follower(station, Jobs(Job(None, Rules([], 0))), lambda: FreeBelt(scenery, seed, min(parts, 100)))
+        follower = vision_follower(
+            station, Jobs(Job(None, Rules([], 0))), lambda: FreeBelt(scenery, seed, min(parts, 100))
+        )
         belt, found, frames, cpu_s = FreeBelt(scenery, seed, parts), list[Found](), 0, 0.0
         while isinstance(shot := belt.grab(0), Shot):
             began_s = time.thread_time()

@@ -6,24 +6,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from edge.frame import Array, Box, Frame, Layout
+from edge.frame import Array, Box, Frame
 from edge.vision.locate import Locating, Region
-from edge.vision.snapshot import snapshot
+from edge.vision.snapshot import as_image, snapshot
 
 _CROP_MARGIN = 1.06
-_TO_BGR = {
-    Layout.MONO: cv2.COLOR_GRAY2BGR,
-    Layout.RGB: cv2.COLOR_RGB2BGR,
-    Layout.RGGB: cv2.COLOR_BayerRGGB2BGR,
-    Layout.GRBG: cv2.COLOR_BayerGRBG2BGR,
-    Layout.GBRG: cv2.COLOR_BayerGBRG2BGR,
-    Layout.BGGR: cv2.COLOR_BayerBGGR2BGR,
-}
-
-
-def to_bgr(frame: Frame) -> Array:
-    """A copy."""
-    return frame.pixels.copy() if frame.layout == Layout.BGR else cv2.cvtColor(frame.pixels, _TO_BGR[frame.layout])
 
 
 def region_of(outline: Array, cell: float, frame: Frame) -> Region:
@@ -51,15 +38,15 @@ def region_of(outline: Array, cell: float, frame: Frame) -> Region:
 def alone(
     frame: Frame, region: Region, own: Array, others: Sequence[Array], cell: float, belt: Array
 ) -> tuple[Frame, Region]:
-    """A copy of a part's pixels with its neighbours painted in the belt's colour, so that it answers only for itself."""
+    """A copy of a part's pixels with its neighbours painted over like the belt, so that it answers only for itself."""
     window = snapshot(frame, region)
     corner = np.subtract(region.crop[:2], window.region.crop[:2])
-    pixels = to_bgr(window.frame)
+    pixels = as_image(window.frame)
     hidden = np.zeros(pixels.shape[:2], np.uint8)
     for outlines, value, rim in ((others, 255, 4 * cell), ([own], 0, cell)):
         for outline in outlines:
             points = [np.rint(outline - corner).astype(np.int32)]
             cv2.fillPoly(hidden, points, (value,))
             cv2.polylines(hidden, points, True, (value,), max(1, round(rim)))
-    pixels[hidden > 0] = belt
-    return Frame(pixels, Layout.BGR), window.region
+    pixels[hidden > 0] = belt if pixels.ndim == 3 else belt[0]
+    return Frame.of(pixels), window.region

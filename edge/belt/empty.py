@@ -52,7 +52,7 @@ class EmptyBelt:
         return Contrast(*_compare(cells, wiped, LOGS, self.colours, self.marks, marked, self.limits, light))
 
     def adapt(self, wiped: Array, light: Array, covered: Array, rate: float) -> None:
-        _adapt(wiped, LOGS, self.colours, light, covered, np.float32(rate))
+        _adapt(wiped, LOGS, self.colours, light, covered, float(rate))
 
     def picture(self, step: int) -> Array:
         return np.asarray(np.exp(self.colours[::step, ::step]) - _FLOOR)
@@ -136,7 +136,7 @@ def _limits(steps: Array) -> Array:
     for values, third in ((np.abs(brightness), 0.43), (hue, 0.9)):
         lanes = np.quantile(values.transpose(1, 0, 2).reshape(values.shape[1], -1), 1 / 3, axis=1) / third
         sigmas.append(np.minimum(cv2.dilate(lanes[:, None], np.ones((3, 1)))[:, 0], 1.5 * np.median(lanes)))
-    return np.maximum(_SIGMAS * np.stack(sigmas, axis=1), _LEAST).astype(np.float32)
+    return np.asarray(np.maximum(_SIGMAS * np.stack(sigmas, axis=1), _LEAST), np.float32)
 
 
 @kernel

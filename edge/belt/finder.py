@@ -10,9 +10,8 @@ from edge.belt.crops import alone, region_of
 from edge.belt.learner import Learner
 from edge.belt.lesson import Lesson
 from edge.belt.shapes import Shape, find_shapes
-from edge.belt.sight import Detection, Sight
+from edge.belt.sight import CutOut, Detection, Sight
 from edge.frame import Array, Frame
-from edge.vision.locate import Region
 
 _BLACK, _WHITE = 14, 250
 _FLAT = 0.2  # of the contrast that the learnt picture has
@@ -39,7 +38,9 @@ class BeltFinder:
         belt, wiped = lesson.belt, lesson.belt.pattern.wipe(cells)
         before = self._covered if self._covered is not None and self._covered.shape == cells.shape[:2] else None
         self._light = belt.light(wiped, before)
-        self._shapes, self._covered = find_shapes(cells, belt.compare(cells, wiped, self._light), lesson.method, lesson.usual)
+        self._shapes, self._covered = find_shapes(
+            cells, belt.compare(cells, wiped, self._light), lesson.method, lesson.usual
+        )
         self._frames += 1
         # A stopped part must not sink into the belt, however faint it is.
         if self._frames % _ADAPT_EVERY == 0:
@@ -52,7 +53,7 @@ class BeltFinder:
         learner.observe(cells, self._covered, self._shapes, travel, clock_s)
         return Sight(detections, learning=learner.learning or not learner.lesson)
 
-    def cut_out(self, frame: Frame, index: int) -> tuple[Frame, Region]:
+    def cut_out(self, frame: Frame, index: int) -> CutOut:
         belt, shape = self._lesson.belt, self._shapes[index]
         x, y, width, height = shape.box
         middle, reach = (x + width / 2, y + height / 2), 0.6 * math.hypot(width, height) + 2
@@ -60,12 +61,16 @@ class BeltFinder:
             other.outline
             for other in self._shapes
             if other is not shape
-            and all(abs(other.box[at] + other.box[at + 2] / 2 - middle[at]) < reach + other.box[at + 2] / 2 for at in (0, 1))
+            and all(
+                abs(other.box[at] + other.box[at + 2] / 2 - middle[at]) < reach + other.box[at + 2] / 2 for at in (0, 1)
+            )
         ]
         own, *others = (to_pixels(each, belt.colours.shape, frame, self._direction) for each in [shape.outline, *near])
         cell = max(frame.pixels.shape[:2]) / max(belt.colours.shape[:2])
         region = region_of(own, cell, frame)
-        return alone(frame, region, own, others, cell, belt.levels(self._light, *middle)) if others else (frame, region)
+        if not others:
+            return CutOut(frame, region)
+        return CutOut(*alone(frame, region, own, others, cell, belt.levels(self._light, *middle)), region)
 
 
 def blindness(cells: Array, lesson: Lesson | None) -> str | None:

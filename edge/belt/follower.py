@@ -3,10 +3,11 @@
 import math
 import statistics
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from edge.belt.matching import EDGE
-from edge.belt.sight import Detection, Finder, Sight
+from edge.belt.sight import CutOut, Detection, Finder, Sight
 from edge.belt.tracker import MIDDLE, Track, Tracker
 from edge.camera import Shot
 from edge.frame import Frame
@@ -15,10 +16,11 @@ from edge.line.job import Job, Jobs
 from edge.model.views import merge_views
 from edge.outcome import Decision, Part
 from edge.station.line import LineSettings
-from edge.vision.locate import Region
 
 _BLIND_S = 0.5  # anything shorter may be a flash, or a hand
 _UNSEEN = 0.5  # of the frame: after more travel than this between two usable frames, a part may have been missed
+_GAP, _SLIGHT = 3, 0.03  # a gap is so many times the usual step between frames, and so much of the frame
+_UNKNOWN_SPEED = 0.5  # lengths of the frame a second, until a part has shown it
 _BESIDE = 0.1  # of a row: how far a part must reach into it
 
 
@@ -45,6 +47,7 @@ class Follower:
         self._followed: dict[Track, _Followed] = {}
         self._speeds: deque[float] = deque(maxlen=15)  # at the last crossings
         self._usable_s: float | None = None
+        self._steps: deque[float] = deque(maxlen=16)  # between the last frames, in seconds
         self._blind_s = math.inf
         self._count = 0
         self.blind: str | None = None
@@ -53,15 +56,24 @@ class Follower:
     def follow(self, shot: Shot, exposed_ns: int, clock_s: float) -> tuple[Batch, Scene]:
         frame, tracker = shot.frame, self._tracker
         sight = self._finder.find(frame, tracker.travel, clock_s)
-        gap_s = 0 if self._usable_s is None else clock_s - self._usable_s
-        unseen = sight.learning or abs(tracker.speed) * gap_s > _UNSEEN or (not tracker.speed and gap_s > 4 * _BLIND_S)
         self._blind_s = min(self._blind_s, clock_s) if sight.blind else math.inf
         self.blind = sight.blind if self._usable_s is None or clock_s - self._blind_s >= _BLIND_S else None
-        if not sight.blind:
-            self._usable_s = clock_s
-        crossed = tracker.update(sight.detections, exposed_ns, clock_s)
-        self._look(frame, sight, crossed)
-        found = [self._give(track, shot, sight) for track in crossed]
+        gap_s = 0 if self._usable_s is None else clock_s - self._usable_s
+        # A belt that stood still may have started meanwhile.
+        travel = gap_s * max(abs(tracker.speed), *self._speeds, 0 if self._speeds else _UNKNOWN_SPEED)
+        gap = travel > _SLIGHT and len(self._steps) > 1 and gap_s > _GAP * sum(self._steps) / len(self._steps)
+        unseen = sight.learning or (travel > _UNSEEN and gap) or bool(self.blind)
+        if sight.blind:
+            self.reached_ns = exposed_ns
+            return Batch([], unseen=unseen), Scene(frame, [])
+        if gap_s > 0:
+            self._steps.append(gap_s if not gap else _GAP * sum(self._steps) / len(self._steps))
+        self._usable_s = clock_s
+        if gap:
+            self._disown()
+        crossed = tracker.update(sight.detections, exposed_ns, clock_s, gap)
+        self._look(frame, sight, [] if gap else crossed)
+        found = [self._give(track, shot, sight, gap) for track in crossed]
         self._followed = {track: self._followed[track] for track in tracker.tracks if track in self._followed}
         self.reached_ns = exposed_ns
         marks = [
@@ -75,9 +87,16 @@ class Follower:
         """A part is given out as it crosses, so none is under way. Those still to cross are followed on."""
         return []
 
+    def _disown(self) -> None:
+        """After a gap a track may fall to another part, so its views count no more. It is still owed a record."""
+        for track, followed in self._followed.items():
+            if followed.views:
+                track.trust()
+            followed.views, followed.next_view = [], 0.0
+
     def _look(self, frame: Frame, sight: Sight, crossed: list[Track]) -> None:
         """Views are spread over the way to the middle. The frame in which a part crosses may make up for too few."""
-        due: dict[tuple[int, int], tuple[Frame, list[tuple[_Followed, Detection, Region]]]] = {}
+        due: dict[tuple[int, int], list[tuple[_Followed, CutOut]]] = {}
         for track in self._tracker.tracks:
             if track.index is None or (track.given and track not in crossed):
                 continue
@@ -94,26 +113,18 @@ class Follower:
             if wanted and 0.7 < seen.length * seen.width / (track.length * track.width) < 1.4:
                 followed.job = followed.job if followed.views else self._jobs.current
                 followed.next_view = track.along + (MIDDLE - track.along) / (self._views - len(followed.views) + 0.5)
-                picture, region = self._finder.cut_out(frame, track.index)
-                due.setdefault((id(followed.job), id(picture)), (picture, []))[1].append((followed, seen, region))
-        for picture, batch in due.values():
+                cut = CutOut(*self._finder.cut_out(frame, track.index))
+                due.setdefault((id(followed.job), id(cut.picture)), []).append((followed, cut))
+        for batch in due.values():
+            parts, cuts = zip(*batch, strict=True)
             try:
-                views = batch[0][0].job.judge(picture, [region for *_, region in batch])
+                for followed, view in zip(parts, _judge(parts[0].job, frame, cuts), strict=True):
+                    followed.views.append(view)
             except Exception as error:
-                for followed, *_ in batch:
+                for followed in parts:
                     followed.error = str(error) or type(error).__name__
-                continue
-            for (followed, seen, region), view in zip(batch, views, strict=True):
-                followed.views.append(self._measured(view, seen, region, frame))
 
-    def _measured(self, view: Part, seen: Detection, region: Region, frame: Frame) -> Part:
-        view = replace(view, box=seen.box(frame, self._line.direction))
-        if not self._mm_per_pixel or region.at_edge:
-            return view
-        longer_mm = self._mm_per_pixel * max(frame.pixels.shape[:2])
-        return replace(view, length_mm=round(region.length * longer_mm, 2), width_mm=round(region.width * longer_mm, 2))
-
-    def _give(self, track: Track, shot: Shot, sight: Sight) -> Found:
+    def _give(self, track: Track, shot: Shot, sight: Sight, gap: bool) -> Found:
         followed = self._followed.setdefault(track, _Followed(self._jobs.current))
         at_ns, job = track.crossed_ns or 0, followed.job
         part = merge_views(followed.views, job.model.manifest if job.model else None, self._min_views)
@@ -121,12 +132,16 @@ class Follower:
             decision = job.fail("error", followed.error)
         elif sight.learning:
             decision = job.fail("lost", "the belt was still being learnt")
+        elif gap:
+            decision = job.fail("lost", "it crossed while there were no usable frames")
         elif at_ns < self.reached_ns:
             decision = job.fail("lost", "it was made out only after the middle of the frame")
         elif followed.crowded > 0 and followed.views:
             decision = job.decide(replace(part, confidence=0.0, reason="several parts"))
         else:
             decision = job.decide(part)
+        if self._tracker.speed > 0:
+            self._speeds.append(self._tracker.speed)
         self._count += 1
         followed.views, followed.mark = [], (f"{self._count} {_word(decision)}".strip(), decision)
         rows = self._line.rows
@@ -145,12 +160,18 @@ class Follower:
         """How much belt the frame shows, or 0 if nothing tells."""
         if self._mm_per_pixel:
             return float(self._mm_per_pixel * frame.pixels.shape[self._line.direction in ("left", "right")])
-        if self._tracker.speed > 0:
-            self._speeds.append(self._tracker.speed)
         # A part that creeps over the line as the belt starts says nothing of its usual speed.
         if not self._line.speed_mm_s or not self._speeds:
             return 0.0
         return self._line.speed_mm_s / statistics.median_high(self._speeds)
+
+
+def _judge(job: Job, frame: Frame, cuts: Sequence[CutOut]) -> list[Part]:
+    """Either all are in the frame itself, or there is one."""
+    picture, region, in_frame = cuts[0]
+    if not in_frame:
+        return job.judge(frame, [cut.region for cut in cuts])
+    return [job.grade(frame, replace(view, box=in_frame.box), in_frame) for view in job.recognise(picture, [region])]
 
 
 def _usable(seen: Detection, job: Job) -> bool:

@@ -18,7 +18,8 @@ from edge.files import write_whole
 from edge.frame import Array
 
 FORMAT = 1
-SAMPLES = 48
+SAMPLES = 40
+_GOLDEN = (5**0.5 - 1) / 2
 _MAX_BYTES = 64 << 20
 _CHANGE, _CHANGED_CELLS = 16, 12
 
@@ -27,8 +28,8 @@ _CHANGE, _CHANGED_CELLS = 16, 12
 class Lesson:
     direction: str
     belt: EmptyBelt
-    method: Method = Method()
-    usual: Usual = Usual()
+    method: Method
+    usual: Usual
     span: tuple[int, int] | None = None  # the cells between which parts show, where covers or black bars hide the rest
 
     def write(self, path: Path) -> None:
@@ -42,7 +43,10 @@ class Lesson:
     def read(cls, path: Path) -> "Lesson | None":
         """None if it is missing, damaged, or of another format: it can always be learnt again."""
         try:
-            with io.BytesIO(path.read_bytes() if path.stat().st_size < _MAX_BYTES else b"") as file, np.load(file) as kept:
+            with (
+                io.BytesIO(path.read_bytes() if path.stat().st_size < _MAX_BYTES else b"") as file,
+                np.load(file) as kept,
+            ):
                 facts = json.loads(str(kept["facts"]))
                 colours, marks, limits = (kept[name].astype(np.float32) for name in ("colours", "marks", "limits"))
             fits = (colours.shape[2:], marks.shape, limits.shape) == ((3,), (3,), (len(colours), 2))
@@ -62,23 +66,27 @@ def learn(samples: Sequence[Array], direction: str, cut: Cut | None = None, belt
 
 
 class Samples:
-    """Frames that differ from each other, spread evenly over all that were offered."""
+    """Frames that differ from each other, from all through those offered. Even steps could fall in with a pattern's."""
 
     def __init__(self) -> None:
-        self.kept: list[Array] = []
         self.changes = 0
+        self._kept: dict[float, Array] = {}
         self._last: Array | None = None
-        self._stride = 1
 
-    def offer(self, cells: Array) -> None:
+    @property
+    def kept(self) -> list[Array]:
+        return list(self._kept.values())
+
+    def offer(self, cells: Array) -> bool:
+        """Whether it differs from the last."""
         smooth = cv2.blur(cells, (3, 3))
         if self._last is not None and np.count_nonzero(cv2.absdiff(smooth, self._last) > _CHANGE) < _CHANGED_CELLS:
-            return
-        if self.changes % self._stride == 0:
-            self.kept.append(cells)
+            return False
+        self._kept[self.changes * _GOLDEN % 1] = cells
         self._last, self.changes = smooth, self.changes + 1
-        if len(self.kept) > SAMPLES:
-            self.kept, self._stride = self.kept[::2], 2 * self._stride
+        if len(self._kept) > SAMPLES:
+            del self._kept[max(self._kept)]
+        return True
 
 
 def _span(samples: Sequence[Array]) -> tuple[int, int] | None:

@@ -32,9 +32,9 @@ class Pattern:
 
 def find_pattern(samples: Sequence[Array], empty: bool) -> Pattern:
     """A pattern is always there, and repeats along its lane. In a belt that is known to be empty, any marks do."""
-    chosen = np.stack(samples[:: max(1, len(samples) // 16)]).astype(np.float32)
-    plane = int(np.abs(np.diff(chosen[:4], axis=2)).sum(axis=(0, 1, 2)).argmax())
-    grey, (height, width) = np.ascontiguousarray(chosen[..., plane]), chosen.shape[1:3]
+    chosen = np.stack(samples)
+    plane = int(np.abs(np.diff(chosen[:4].astype(int), axis=2)).sum(axis=(0, 1, 2)).argmax())
+    grey, (height, width) = chosen[..., plane].astype(np.float32), chosen.shape[1:3]
     detail = grey - np.stack([cv2.blur(each, (width // 4 | 1, 1)) for each in grey])
     strength = np.quantile(np.abs(detail).mean(axis=2), 1 - _ALWAYS, axis=0)
     if len(grey) >= 8:  # what stands still, like a bed of rollers, is part of the picture of the belt
@@ -59,7 +59,7 @@ def find_pattern(samples: Sequence[Array], empty: bool) -> Pattern:
     light = bool(plain - low < high - plain)
     # The shortest brush that wipes them leaves most of the parts.
     sizes = sorted({max(3, int(period * share)) | 1 for share in (0.25, 0.4, 0.55, 0.7, 0.85, 1.1)})
-    strips = grey[::2, marked].reshape(-1, width)
+    strips = grey[::5, marked].reshape(-1, width)
     left = [np.abs(strips - Pattern(size, light, ((0, len(strips)),)).wipe(strips)).mean() for size in sizes]
     size = next(size for size, wiped in zip(sizes, left, strict=True) if wiped >= 0.85 * left[-1])
     return Pattern(int(size * 1.2) + 1 | 1, light, _runs(lanes))

@@ -15,14 +15,16 @@ _RAYS, _STEPS = 32, 18
 _RADIUS = 12  # in cells: larger parts are looked for in a smaller picture
 _NEAREST, _FURTHEST = 0.5, 1.6  # of the usual radius
 _CLEAR = 24.0  # the gradient of an edge that is beyond doubt
-_SUPPORT = 0.48
+_SUPPORT = 0.45
 _APART = 0.74  # two centres are at least this share of their radii apart
 _MAX_SEEDS = 600
 _ANGLES = np.arange(_RAYS) * 2 * np.pi / _RAYS
 _TERMS = np.stack([np.ones(_RAYS), np.cos(_ANGLES), np.sin(_ANGLES), np.cos(2 * _ANGLES), np.sin(2 * _ANGLES)], axis=1)
 
 
-def find_rounds(levels: Array, mask: Array, least_share: float, radius: float) -> list[tuple[Array, float]]:
+def find_rounds(
+    levels: Array, steps: Array, mask: Array, least_share: float, radius: float
+) -> list[tuple[Array, float]]:
     """Outlines that lie on the mask by at least this share, and how well each is supported by edges, from 0 to 1."""
     height, width = mask.shape
     scale = min(1.0, _RADIUS / radius)
@@ -31,20 +33,17 @@ def find_rounds(levels: Array, mask: Array, least_share: float, radius: float) -
     shares = cv2.blur(cv2.resize(mask, size), (reach, reach))
     if shares.max() <= 255 * least_share:
         return []
-    dx, dy = _gradients(cv2.resize(levels, size))
+    levels = cv2.resize(levels, size)
+    dx, dy = _strongest(*(cv2.Sobel(levels, cv2.CV_16S, *order) for order in ((1, 0), (0, 1))))
     votes = cv2.blur(_votes(dx, dy, cv2.Canny(dx, dy, 14, 28), radius), (int(radius / 3) | 1,) * 2)
     votes[shares <= 200 * least_share] = 0
     seeds = np.flatnonzero((votes >= cv2.dilate(votes, np.ones((int(radius / 2) | 1,) * 2, np.uint8))) & (votes > 0.4))
     seeds = seeds[np.argsort(-votes.reshape(-1)[seeds])[:_MAX_SEEDS]]
-    rims = _rims(dx, dy, shares, 255.0 * least_share, seeds, float(radius), _TERMS)
+    rims = _rims(dx, dy, levels, cv2.resize(steps, size), shares, 255.0 * least_share, seeds, float(radius), _TERMS)
     rims = rims[_best(rims)]
     points = rims[:, None, 1:3] + 0.5 + (rims[:, 3:] @ _TERMS.T - 0.5)[..., None] * _TERMS[:, 1:3]
     outlines = (points * (width / size[0], height / size[1])).clip(0, (width - 1, height - 1)).astype(np.int32)
     return list(zip(outlines[:, :, None], rims[:, 0].tolist(), strict=True))
-
-
-def _gradients(levels: Array) -> tuple[Array, Array]:
-    return _strongest(*(cv2.Sobel(levels, cv2.CV_16S, *order) for order in ((1, 0), (0, 1))))
 
 
 @kernel
@@ -93,14 +92,17 @@ def _cast(dx: Array, dy: Array, x: float, y: float, radii: Array, terms: Array, 
 
 
 @inlined
-def _clutter(dx: Array, dy: Array, x: float, y: float, radius: float) -> float:
-    """The share of a rim's inside that strong edges run through. A gap between parts, or a row of holes, has many."""
-    reach, strong, count = int(0.65 * radius), 0, 0
+def _doubt(dx: Array, dy: Array, levels: Array, steps: Array, x: float, y: float, radius: float) -> float:
+    """What speaks against a rim. Inside a gap or a row of holes are strong edges, and a shadow is dark and flat."""
+    reach, strong, count, step, total, squares = int(0.7 * radius), 0, 1e-6, 0.0, 0.0, 0.0
     for row in range(max(0, int(y) - reach), min(dx.shape[0], int(y) + reach + 2)):
         for column in range(max(0, int(x) - reach), min(dx.shape[1], int(x) + reach + 2)):
             if (row - y) ** 2 + (column - x) ** 2 <= reach**2:
-                strong, count = strong + (abs(dx[row, column]) + abs(dy[row, column]) > 3 * _CLEAR), count + 1
-    return strong / max(count, 1)
+                level = float(levels[row, column, 1])
+                strong += abs(dx[row, column]) + abs(dy[row, column]) > 6 * _CLEAR
+                count, step, total, squares = count + 1, step + steps[row, column], total + level, squares + level**2
+    spread = math.sqrt(max(squares / count - (total / count) ** 2, 0)) / 100  # about, as a logarithm
+    return strong / count + 0.3 * min(max(2 - spread / (0.02 + 0.14 * max(-step / count, 0)), 0), 1)
 
 
 @inlined
@@ -127,14 +129,24 @@ def _fit(scores: Array, radii: Array, terms: Array, rim: Array, slack: float) ->
 
 
 @kernel
-def _rims(dx: Array, dy: Array, shares: Array, least: float, seeds: Array, radius: float, terms: Array) -> Array:
+def _rims(
+    dx: Array,
+    dy: Array,
+    levels: Array,
+    steps: Array,
+    shares: Array,
+    least: float,
+    seeds: Array,
+    radius: float,
+    terms: Array,
+) -> Array:
     """A row a seed: its support, x, y and the rim."""
     (height, width), rims, scores = dx.shape, np.zeros((len(seeds), 8)), np.empty((_RAYS, _STEPS))
     radii = np.linspace(_NEAREST * radius, _FURTHEST * radius, _STEPS)
     for index, seed in enumerate(seeds):
         found, rim = rims[index], rims[index, 3:]
         found[1], found[2], rim[0] = seed % width, seed // width, radius
-        if _clutter(dx, dy, found[1], found[2], radius) > 0.5:
+        if _doubt(dx, dy, levels, steps, found[1], found[2], 0.8 * radius) > 0.35:
             continue
         for slacks in ((0.4, 0.35, 0.3), (0.25, 0.2, 0.15)):
             _cast(dx, dy, found[1], found[2], radii, terms, scores)
@@ -143,7 +155,7 @@ def _rims(dx: Array, dy: Array, shares: Array, least: float, seeds: Array, radiu
             found[1], found[2], rim[1], rim[2] = found[1] + rim[1], found[2] + rim[2], 0, 0
             if found[0] < 0.8 * _SUPPORT:
                 break
-        found[0] -= 0.6 * _clutter(dx, dy, found[1], found[2], rim[0])
+        found[0] -= _doubt(dx, dy, levels, steps, found[1], found[2], rim[0])
         share = shares[min(max(int(found[2]), 0), height - 1), min(max(int(found[1]), 0), width - 1)]
         if share <= least or not 0.7 * radius < rim[0] < 1.35 * radius:
             found[0] = 0

@@ -47,11 +47,19 @@ class Shape(NamedTuple):
     contrast: float
 
 
-def find_shapes(cells: Array, contrast: Contrast, method: Method, usual: Usual, strays: bool = True) -> tuple[list[Shape], Array]:
+def find_shapes(
+    cells: Array, contrast: Contrast, method: Method, usual: Usual, strays: bool = True
+) -> tuple[list[Shape], Array]:
     """The parts, and a mask of everything that is unlike the belt."""
     strength, covered, mask = _masks(*contrast, method.shadow, method.strictness)
     if method.cut == "rims":
-        rims = find_rounds(cv2.LUT(cells, _LOG_LEVELS), mask, 0.55 if method.shadow else 0.03, math.sqrt(usual.area / math.pi))
+        rims = find_rounds(
+            cv2.LUT(cells, _LOG_LEVELS),
+            contrast.step,
+            mask,
+            0.55 if method.shadow else 0.03,
+            math.sqrt(usual.area / math.pi),
+        )
         shapes = [_round(outline, support, usual) for outline, support in rims]
     else:
         shapes = _patches(cells, strength, _without_seams(mask), method, usual)

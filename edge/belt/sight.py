@@ -33,9 +33,17 @@ class Sight:
     learning: bool = False  # the belt is not known yet, so some parts may be missing
 
 
+class CutOut(NamedTuple):
+    """Where the model is to look: in the frame itself, or in a copy of a part's pixels without its neighbours."""
+
+    picture: Frame
+    region: Region
+    in_frame: Region | None = None  # if the picture is a copy
+
+
 class Finder(Protocol):
     def find(self, frame: Frame, travel: float, clock_s: float) -> Sight:
         """`travel` is how far the belt was last seen to move between two frames."""
 
-    def cut_out(self, frame: Frame, index: int) -> tuple[Frame, Region]:
-        """Where the model is to look at one of the last detections: in the frame, or in a copy without neighbours."""
+    def cut_out(self, frame: Frame, index: int) -> CutOut:
+        """One of the last frame's detections."""

@@ -18,7 +18,7 @@ def split(patch: Array, creases: Array | None, least_radius: float) -> list[Arra
     inner = patch if creases is None else cv2.subtract(patch, creases)
     depths = cv2.distanceTransform(inner, cv2.DIST_L2, 5)
     if creases is not None:
-        depths -= cv2.distanceTransform(cv2.bitwise_not(inner), cv2.DIST_L2, 3)
+        depths = cv2.subtract(depths, cv2.distanceTransform(cv2.bitwise_not(inner), cv2.DIST_L2, 3))
     inside = np.flatnonzero(patch)
     order = inside[np.argsort(-depths.reshape(-1)[inside], kind="stable")]
     labels, count = _bodies(depths.reshape(-1), order, patch.shape[1], float(least_radius), creases is not None)

@@ -19,6 +19,7 @@ MAX_TRACKS = 1000
 _ENOUGH, _ENOUGH_LATE, _MOST = 0.1, 0.25, 0.4  # credit, in lengths of the frame
 _UNSEEN_COST = 0.8
 _STILL = 0.002  # of the frame, between two frames
+_SAME = 0.012
 _FORGET_FRAMES = 10
 
 
@@ -46,6 +47,10 @@ class Track:
         """What has never moved says less and less about the belt."""
         return 0.0 if self.misses > 2 else 1.0 if self.given or self.credit > _ENOUGH / 2 else 1.5 / (2 + self.hits)
 
+    def trust(self) -> None:
+        """It is given out when it crosses, whether or not it is seen again."""
+        self.needs = -np.inf
+
     def overlaps(self, other: "Track | Detection") -> bool:
         return (
             abs(self.along - other.along) < max(self.length, other.length) / 2
@@ -63,8 +68,8 @@ class Tracker:
         self._reversed = 0.0  # how far the belt is behind the furthest that it has been
         match(np.zeros((1, 5)), np.zeros((1, 4)), 0.0)  # compiled before the first part
 
-    def update(self, detections: Sequence[Detection], at_ns: int, clock_s: float) -> list[Track]:
-        """The parts that have now crossed, in order."""
+    def update(self, detections: Sequence[Detection], at_ns: int, clock_s: float, gap: bool = False) -> list[Track]:
+        """The parts that have now crossed, in order. After a `gap` in the frames, a match is only a guess."""
         first = self._last is None
         before_ns, before_s = self._last or (at_ns, clock_s)
         self._last, elapsed_s = (at_ns, clock_s), clock_s - before_s
@@ -74,7 +79,9 @@ class Tracker:
             rows = np.array([(each.along, each.across, each.length, each.width, each.vote) for each in tracks], float)
             self.travel, *found = match(rows, np.array([each[:4] for each in detections], float), self.travel)
             owners, travels = (each.tolist() for each in found)
-        if max(owners, default=-1) >= 0:
+            if gap and not self._recognised(detections, owners, travels):
+                self.travel, owners = self.speed * elapsed_s, [-1] * len(tracks)
+        if max(owners, default=-1) >= 0 and not gap:
             self._reversed = max(0.0, self._reversed - self.travel)
             if elapsed_s > 0:
                 self.speed += (self.travel / elapsed_s - self.speed) * (0.5 if self.speed else 1)
@@ -84,6 +91,8 @@ class Tracker:
                 self._ride(track)
             else:
                 self._follow(track, owner, detections[owner], travel)
+            if gap and track.along < MIDDLE - track.length / 2 and track.given:
+                track.given, track.credit = False, _ENOUGH  # better twice than never
             if track.along < MIDDLE and not track.given:
                 track.crossed_ns, track.needs = None, min(track.needs, _ENOUGH)
             elif before < MIDDLE <= track.along and not track.given:
@@ -99,6 +108,14 @@ class Tracker:
         new = [self._begin(index, each, first) for index, each in enumerate(detections) if index not in taken]
         self.tracks += new[: MAX_TRACKS - len(self.tracks)]
         return sorted(crossed, key=lambda track: track.crossed_ns or 0)
+
+    def _recognised(self, detections: Sequence[Detection], owners: list[int], travels: list[float]) -> bool:
+        """Whether the parts that should still be in sight all lie as they did. Otherwise, others have come."""
+        return all(
+            owner >= 0 and max(abs(travel - self.travel), abs(detections[owner].across - track.across)) < _SAME
+            for track, owner, travel in zip(self.tracks, owners, travels, strict=True)
+            if owner >= 0 or (not track.misses and track.length < track.along + self.travel < 1 - track.length)
+        ) and (sum(owner >= 0 for owner in owners) >= min(3, len(owners)))
 
     def _ride(self, track: Track) -> None:
         track.along += self.travel
@@ -128,7 +145,7 @@ class Tracker:
             return False
         if not 0 < track.along < 1:
             return False
-        return track.given or (track.credit > 0 and (track.credit >= _ENOUGH or track.misses < _FORGET_FRAMES))
+        return track.given or track.credit >= track.needs or (track.credit > 0 and track.misses < _FORGET_FRAMES)
 
     def _begin(self, index: int, seen: Detection, first: bool) -> Track:
         track = Track(seen.along, seen.across, seen.length, seen.width, index)

@@ -56,7 +56,7 @@ def choose(belt: EmptyBelt, samples: Sequence[Array], cut: Cut | None = None) ->
 
 class _Trial:
     def __init__(self, belt: EmptyBelt, samples: Sequence[Array]) -> None:
-        seen = []
+        seen: list[tuple[Array, Contrast]] = []
         for cells in samples:
             wiped = belt.pattern.wipe(cells)
             seen.append((cells, belt.compare(cells, wiped, belt.light(wiped))))
@@ -89,7 +89,7 @@ class _Trial:
         return self.run(method, max((Usual(math.pi * each**2, each, contrast) for each in _RADII), key=supported))
 
     def _shapes(self, method: Method, usual: Usual, step: int = 1) -> list[Shape]:
-        return [shape for each in self._frames[::step] for shape in _whole(*each, method, usual)]
+        return [shape for cells, seen in self._frames[::step] for shape in _whole(cells, seen, method, usual)]
 
 
 def _whole(cells: Array, contrast: Contrast, method: Method, usual: Usual) -> list[Shape]:
@@ -126,5 +126,7 @@ def _quality(shape: Shape, usual: Usual) -> float:
     """A single part is sharp, and either convex or just as large as the others."""
     off = abs(math.log(shape.area / usual.area))
     if usual.alike:
-        return shape.sharpness * (max(_convex(shape), 0.8) if off < 0.25 else _convex(shape) * (1 if off < 0.45 else 0.2))
+        return shape.sharpness * (
+            max(_convex(shape), 0.8) if off < 0.25 else _convex(shape) * (1 if off < 0.45 else 0.2)
+        )
     return shape.sharpness * (0.1 + 0.9 * _convex(shape)) * (1 if off < 0.7 else 0.7)

@@ -17,6 +17,8 @@ from edge.line.shutters import IDLE_S, Pace
 from edge.station.camera import CameraSettings
 
 _NO_FRAMES_NS = 2_000_000_000
+_SILENCE_NS = 1_000_000_000
+_FAR_MM = 1000
 _FILE_FPS = 30
 
 
@@ -49,10 +51,12 @@ class Odometer:
         reports.append((moved.at_ns, moved.belt_mm))
 
     def belt_mm(self, at_ns: int) -> float:
-        """Before the first report it is a metre back, where the controller fires for nothing."""
+        """Outside the reports it is far back, where the controller fires for nothing."""
         after = bisect.bisect(self._reports, (at_ns, math.inf))
+        if at_ns == self.heard_ns:
+            return self._reports[-1][1]
         if after in (0, len(self._reports)):
-            return self._reports[-1][1] if after else self._reports[0][1] - 1000
+            return (self._reports[0][1] if self._reports else 0) - _FAR_MM
         (from_ns, from_mm), (to_ns, to_mm) = self._reports[after - 1], self._reports[after]
         return from_mm + (to_mm - from_mm) * (at_ns - from_ns) / (to_ns - from_ns)
 
@@ -128,8 +132,9 @@ class FreeRunning:
         return scene
 
     def _place(self) -> list[Batch]:
-        batches = []
-        while self._unplaced and all(found.at_ns <= self._odometer.heard_ns for found in self._unplaced[0].found):
+        """A live camera's parts do not wait for ever for a controller that is silent."""
+        batches, until_ns = [], max(self._odometer.heard_ns, self._now() - _SILENCE_NS)
+        while self._unplaced and all(found.at_ns <= until_ns for found in self._unplaced[0].found):
             batch = self._unplaced.popleft()
             found = [replace(each, belt_mm=self._odometer.belt_mm(each.at_ns)) for each in batch.found]
             batches.append(replace(batch, found=found))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from edge.belt.sight import Detection, Sight
+from edge.belt.sight import CutOut, Detection, Sight
 from edge.frame import Frame
 from edge.vision.locate import Region
 
@@ -20,10 +20,10 @@ class GivenFinder:
     def find(self, frame: Frame, travel: float, clock_s: float) -> Sight:
         return self.sight
 
-    def cut_out(self, frame: Frame, index: int) -> tuple[Frame, Region]:
+    def cut_out(self, frame: Frame, index: int) -> CutOut:
         seen = self.sight.detections[index]
         box = seen.box(frame, "right")
-        return frame, Region(box, box, seen.length, seen.width, seen.length * seen.width, at_edge=False)
+        return CutOut(frame, Region(box, box, seen.length, seen.width, seen.length * seen.width, at_edge=False))
 
 
 def in_view(parts: Iterable[tuple[float, float, float, float]]) -> list[Detection]:

@@ -13,7 +13,8 @@ import numpy as np
 from edge.camera import Shot
 from edge.camera.files import Playback
 from edge.frame import Array, Frame
-from edge.sim.belt import KINDS, _part as draw_egg
+from edge.sim.belt import KINDS
+from edge.sim.belt import _part as draw_egg
 
 Colour = tuple[int, int, int]  # blue, green, red
 PATTERNS = ("plain", "grain", "holes", "ribs", "mesh", "seams")
@@ -67,9 +68,9 @@ class FreeBelt(Playback):
         self._scenery, self._random = scenery, np.random.default_rng(seed)
         self._tile = _tile(scenery, self._random)
         self._laid: deque[_Part] = deque(maxlen=60)
-        super().__init__(self._shots(itertools.islice(self._parts(), parts)), None)
+        super().__init__(self._play(itertools.islice(self._parts(), parts)), None)
 
-    def _shots(self, parts: Iterator[_Part]) -> Iterator[Shot]:
+    def _play(self, parts: Iterator[_Part]) -> Iterator[Shot]:
         scenery, random, (width, height) = self._scenery, self._random, self._scenery.size
         y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
         lamp = cv2.merge([(255 * (1 - 0.12 * x * x - 0.1 * y * y)).astype(np.uint8)] * 3)
@@ -85,7 +86,9 @@ class FreeBelt(Playback):
             scene = self._tile[:, -travel % _TILE :][:, :width].copy()
             scene[:_RAIL], scene[-_RAIL:] = 95, 95
             _paint(scene, shown, travel)
-            gains = [1 + scenery.drift * (math.sin(frame / 70) + 0.4 * math.sin(frame / 45 + 2 * at)) for at in range(3)]
+            gains = [
+                1 + scenery.drift * (math.sin(frame / 70) + 0.4 * math.sin(frame / 45 + 2 * at)) for at in range(3)
+            ]
             scene = cv2.transform(cv2.multiply(scene, lamp, scale=1 / 255), np.diag(gains))
             scene = cv2.addWeighted(scene, 1, grain[random.integers(64) :][:height], 1, -31.5)
             scene = cv2.cvtColor(scene, cv2.COLOR_BGR2GRAY) if scenery.grey else scene
@@ -125,9 +128,9 @@ class FreeBelt(Playback):
 
     def _overlaps(self, cover: Array, x: int, y: int) -> bool:
         for other in self._laid:
-            if windows := _windows(cover.shape, other.cover.shape, other.x - x, other.y - y):
-                if (cover[windows[0]] * other.cover[windows[1]]).max() > 0.3:
-                    return True
+            windows = _windows(cover.shape, other.cover.shape, other.x - x, other.y - y)
+            if windows and (cover[windows[0]] * other.cover[windows[1]]).max() > 0.3:
+                return True
         return False
 
 
@@ -171,7 +174,10 @@ def _draw(kind: str, scenery: Scenery, random: np.random.Generator) -> tuple[Arr
     """A part's colours, and how much of each pixel it covers."""
     side = int(1.45 * scenery.length)
     if scenery.shape == "demo":
-        colours, cover = (cv2.resize(each.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA) for each in draw_egg(kind, random))
+        colours, cover = (
+            cv2.resize(each.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
+            for each in draw_egg(kind, random)
+        )
         return colours.clip(0, 255).astype(np.uint8), cover
     y, x = np.mgrid[:side, :side].astype(np.float32) - side / 2
     angle, half = random.uniform(0, 2 * math.pi), scenery.length * random.uniform(0.46, 0.53)

@@ -1,3 +1,5 @@
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -9,16 +11,21 @@ def run(
     station: StationFile,
     parts: Annotated[int | None, typer.Option(min=1, help="Stop after this many parts.")] = None,
     backend: Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Overrides the station file.")] = None,
+    video: Annotated[Path | None, typer.Option(help="Write the frames, with the parts marked, to this .mp4.")] = None,
     as_json: Json = False,
 ) -> None:
     """Run the line, until a signal or the end of a file source."""
+    from edge.film import check_film, filming
     from edge.station import read_station
     from sortline.running import run_station
     from sortline.systemd import service
 
     settings = read_station(station)
+    if video:
+        check_film(video, settings)
+    film = [partial(filming, path=video)] if video else []
     with service() as notify:
-        run_station(settings, backend or settings.backend, parts, as_json, attachments=[notify])
+        run_station(settings, backend or settings.backend, parts, as_json, attachments=[*film, notify])
 
 
 COMMANDS = [run]

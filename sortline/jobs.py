@@ -59,6 +59,8 @@ def open_jobs(station: Station, backend: BackendName) -> "StationJobs":
     for settings in listed:
         with _naming(settings.name, station):
             named[settings.name] = NamedJob(station, settings, backend)
+    if station.rig and len(station.camera) > 1 and not station.stereo:
+        log.warning("Warning: all the cameras are measured with one rig, so they must be alike, and equally far away.")
     if len({job.bits for job in named.values() if job.own}) > 1:
         raise SortlineError("the jobs' models were trained on pictures of different depths; set bits in [[camera]]")
     return StationJobs(station, named)
@@ -114,7 +116,11 @@ class StationJobs(Jobs):
             if not taught and ModelFile.read(path).identity != named.identity:
                 raise SortlineError(f"{path} has changed since the station started; start it again")
             self._shelf.folder.mkdir(parents=True, exist_ok=True)
-            scores = propose(path, model.manifest.preprocessing.rig, labelled, self._shelf.candidate)
+            # A reject that only one view shows was unknown before, and must not be outvoted now that it is familiar.
+            classes = list(dict.fromkeys([*model.classes, *added]))
+            rejected = named.rejected(classes, choice.outlets[choice.job])
+            defects = [label for label in rejected if label not in model.classes]
+            scores = propose(path, model.manifest.preprocessing.rig, labelled, defects, self._shelf.candidate)
             file = ModelFile.read(self._shelf.candidate)
             job = named.job(named.taught(file), choice.outlets.get(choice.job, {}))
             passed = named.passes_known_bad(job)
@@ -221,14 +227,14 @@ class StationJobs(Jobs):
         return change
 
     def _take(self, steps: list[Choice], job: Job) -> None:
-        named, classes, rules = self._named[steps[-1].job], job.model.classes if job.model else [], job.rules.rules
-        self._steps, self._candidate, self.good_outlets, self.current = steps, None, named.good_outlets(job), job
+        named, classes, rules = self._named[steps[-1].job], job.model.classes if job.model else [], job.rules
+        self._steps, self._candidate, self.good_outlets, self.current = steps, None, named.good_outlets(rules), job
         self._status: dict[str, Any] = {
             "job": steps[-1].job,
             "jobs": list(self._named),
             "model": job.identity,
             "classes": classes,
-            "outlets": {label: _outlets(label, rules) for label in classes},
+            "outlets": {label: rules.outlets(label) for label in classes},
             "ruled": list(outlets_by_class(named.settings.rule)),
             "free_outlets": self._offered,
             "taught": bool(self._taught(steps[-1])),
@@ -256,17 +262,6 @@ def _naming(job: str, station: Station) -> Iterator[None]:
         yield
     except SortlineError as error:
         raise SortlineError(f"job {job!r}: {error}" if station.job else str(error)) from error
-
-
-def _outlets(label: str, rules: Sequence[Rule]) -> list[int]:
-    """Of the rules that the class can reach."""
-    outlets = set()
-    for rule in rules:
-        if rule.label is None or label in rule.label:
-            outlets.add(rule.outlet)
-            if not (rule.tolerances or rule.min_confidence):
-                break
-    return sorted(outlets)
 
 
 def _goes(label: str, outlet: int) -> str:

@@ -17,7 +17,7 @@ from edge.model.inspector import Inspector, find_only, sample
 from edge.model.parity import measure_parity
 from edge.rig import Rig
 from edge.station import Station
-from edge.station.rules import Rule, check_rules, good_at_outlet_0, outlets_by_class
+from edge.station.rules import Rule, check_rules, good_at_outlet_0, is_good, outlets_by_class
 from edge.station.teaching import JobSettings
 from edge.vision.prepare import Cut, Preprocessing
 from sortline.loading import load_file, with_rig
@@ -58,11 +58,14 @@ class NamedJob:
         return self.own.with_head(file)
 
     def job(self, model: Inspector | None, outlets: Mapping[str, int]) -> Job:
-        """The station file's rules have the last word on the classes that they name."""
         if not self.own or self.own.classes:  # a blank model's rules may name the classes to come
             check_rules(self.settings.rule, model.manifest if model else None)
+        return Job(model, self.rules(model.classes if model else [], outlets), self._grader)
+
+    def rules(self, classes: Sequence[str], outlets: Mapping[str, int]) -> Rules:
+        """The station file's rules have the last word on the classes that they name."""
         failsafe, named, added = self._station.line.failsafe_outlet, outlets_by_class(self.settings.rule), []
-        for label in model.classes if model and self.own else ():
+        for label in classes:
             # No rule that was written for any class may take one that its writer did not know of.
             if label not in named and (label in outlets or (self.own and label not in self.own.classes)):
                 rule = Rule(label=[label], outlet=outlets.get(label, failsafe))
@@ -72,14 +75,19 @@ class NamedJob:
                     log.warning("Warning: %r takes the fail-safe outlet, since %s.", label, error)
                     rule = Rule(label=[label], outlet=failsafe)
                 added.append(rule)
-        return Job(model, Rules([*added, *self.settings.rule], failsafe), self._grader)
+        return Rules([*added, *self.settings.rule], failsafe)
 
-    def good_outlets(self, job: Job) -> frozenset[int]:
+    def good_outlets(self, rules: Rules) -> frozenset[int]:
         given = self.settings.good_outlets or self._station.teaching.good_outlets
-        return frozenset(given) if given else usual_good_outlets(job.rules)
+        return frozenset(given) if given else usual_good_outlets(rules)
+
+    def rejected(self, classes: Sequence[str], outlets: Mapping[str, int]) -> list[str]:
+        """Those that reach no good outlet, on a line that has one."""
+        good = self.good_outlets(rules := self.rules(classes, outlets))
+        return [label for label in classes if good and not is_good(label) and good.isdisjoint(rules.outlets(label))]
 
     def passes_known_bad(self, job: Job) -> str | None:
-        return self.known_bad.passed_by(job, self.good_outlets(job))
+        return self.known_bad.passed_by(job, self.good_outlets(job.rules))
 
     def check_outlets(self, rules: Sequence[Rule]) -> None:
         if not self._station.line.failsafe_outlet and (label := good_at_outlet_0(rules)):

@@ -30,5 +30,15 @@ class Rules:
             return self.fail("unknown", "under min_confidence", part)
         return Decision(self.failsafe_outlet, "sorted", "out of tolerance" if named else "no rule matches", part)
 
+    def outlets(self, label: str) -> list[int]:
+        """Of the rules that a class can reach."""
+        outlets = set()
+        for rule in self.rules:
+            if rule.label is None or label in rule.label:
+                outlets.add(rule.outlet)
+                if not (rule.tolerances or rule.min_confidence):
+                    break
+        return sorted(outlets)
+
     def fail(self, outcome: Outcome, reason: str, seen: Part | None = None) -> Decision:
         return Decision(self.failsafe_outlet, outcome, reason, seen)

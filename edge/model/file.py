@@ -5,6 +5,7 @@ import io
 import json
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -74,6 +75,10 @@ class ModelFile:
     def with_preprocessing(self, **changes: object) -> "ModelFile":
         settings = self.manifest.preprocessing.model_copy(update=changes)
         return replace(self, manifest=self.manifest.model_copy(update={"preprocessing": settings}))
+
+    def with_defects(self, more: Sequence[str]) -> "ModelFile":
+        defects = list(dict.fromkeys([*self.manifest.defects, *more]))
+        return replace(self, manifest=self.manifest.model_copy(update={"defects": defects}))
 
     def write(self, path: Path) -> None:
         with writing_zip(path) as archive:

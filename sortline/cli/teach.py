@@ -23,8 +23,6 @@ def teach(
     as_json: Json = False,
 ) -> None:
     """Add classes or examples to a model in seconds, without torch."""
-    from dataclasses import replace
-
     from edge.files import check_writable
     from edge.model.file import ModelFile
     from edge.rig import Rig as RigFile
@@ -42,18 +40,18 @@ def teach(
     for label in defect or ():
         if label not in (classes := list(dict.fromkeys([*known, *dataset.classes]))):
             raise SortlineError(f"--defect names {label!r}, which is no class; {suggest(label, classes)}")
-    new = from_folders(old, dataset, bits, Progress(), fresh=fresh, rig=calibration)
-    manifest = new.manifest.model_copy(
-        update={"defects": list(dict.fromkeys([*new.manifest.defects, *(defect or ())]))}
-    )
-    replace(new, manifest=manifest).write(output)
+    new = from_folders(old, dataset, bits, Progress(), fresh=fresh, rig=calibration).with_defects(defect or [])
+    new.write(output)
 
+    manifest = new.manifest
     held_out, added = manifest.scores["held_out"], manifest.classes[len(known) :]
     lines = [f"On held-out blocks of the new pictures: {describe_score(held_out)}"]
     if len(manifest.classes) == 1:
         lines = [f"A part is {manifest.classes[0]} or unknown. The miss rate is unmeasured: no bad part was shown."]
     if old.manifest.preprocessing.rig and manifest.preprocessing.stereo and not manifest.preprocessing.rig:
         lines.append("The new model measures no sizes; for those, pass --rig.")
+    if known and old.manifest.defects and (plain := [label for label in added if label not in manifest.defects]):
+        lines.append(f"Other views of a part can outvote {', '.join(plain)}; for a defect, pass --defect.")
     lines.append(f"Wrote {output}, with the classes {', '.join(manifest.classes)}.")
     result = {"model": str(output), "classes": manifest.classes, "added": added}
     report(result | ({"held_out": held_out} if manifest.classes[1:] else {}), "\n".join(lines), as_json)

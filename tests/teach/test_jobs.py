@@ -74,6 +74,7 @@ def test_a_new_class_takes_its_outlet_while_sorting_goes_on(taught):
     folder, jobs, first, candidate, change, meanwhile = taught
     assert outlets(jobs, "good", "crack", "dirty", *["stone"] * 6) == [1, 2, 3, *[4] * 6]
     assert meanwhile and all(each == [1, 2] for each in meanwhile)
+    assert jobs.current.model.manifest.defects == [*first.model.manifest.defects, "stone"]
     assert jobs.current.model.extract is first.model.extract
     assert (change.action, change.model_before, change.model_after) == ("teach", first.identity, jobs.current.identity)
     assert change.text == "Taught 10 of 'stone'; 'stone' goes to outlet 4."

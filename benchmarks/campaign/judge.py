@@ -4,6 +4,7 @@ import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from benchmarks.campaign.lines import PITCH_MM, POCKETS
 from benchmarks.campaign.plant import MS, Item, Plant
 from edge.line.ledger import Entry
 
@@ -21,6 +22,7 @@ WRONGS = (
 
 def judge(plant: Plant, wants: dict[str, int], entries: list[Entry], dark_times_ns: list[int]) -> Counter[str]:
     counts = Counter({"parts": len(plant.items), WRONGS[4]: len(entries) - len({entry.part for entry in entries})})
+    ahead_ns = 2 * MS + (plant.station.line.trigger == "carrier") * POCKETS * PITCH_MM * MS  # at a metre a second
     records = match(plant.items, entries)
     for item in plant.items:
         outlets = plant.outlets(item)
@@ -28,7 +30,7 @@ def judge(plant: Plant, wants: dict[str, int], entries: list[Entry], dark_times_
         counts.update(wrongs(item, wants, outlets, records[item.number]))
         if item.detected and not records[item.number]:
             # What is in memory when the power goes is gone: up to the gates in the host, and 60 ms in the controller.
-            untold = any(-2 * MS <= dark_ns - item.passed_ns <= 60 * MS for dark_ns in dark_times_ns)
+            untold = any(-ahead_ns <= dark_ns - item.passed_ns <= 60 * MS for dark_ns in dark_times_ns)
             counts["unrecorded at a loss of power" if untold or "power cuts" in item.faults else WRONGS[2]] += 1
         if item.kind == "good" and item.faults <= HARMLESS:
             counts["untouched good parts"] += 1

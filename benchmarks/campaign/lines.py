@@ -91,7 +91,7 @@ def load(kind: Kind, rows: int, parts: int, chance: Random) -> tuple[list[Item],
             item.faults |= {fault or "crowding"} if fault or crowded else set()
         items += new
         if at_mm > 0 and kind.trigger == "vision":
-            pulses += [Pulse(at_mm - FIELD_MM / 4 * chance.random(), [], fault)] * bool(fault)
+            pulses += [Pulse(max(1, at_mm - FIELD_MM / 4 * chance.random()), [], fault)] * bool(fault)
         elif at_mm > 0:
             pulses += [Pulse(at_mm, new, fault)] * (fault != "missed detections")
             pulses += [Pulse(at_mm + chance.uniform(1, 3), new)] * (fault == "double triggers")

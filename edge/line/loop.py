@@ -116,6 +116,8 @@ class Line:
                 self._sleep(patience_s)
         except LineFaultError as error:
             self._unlink(str(error))
+        if self._linked and controller.permitted and (stalled := self._watch.stalled):
+            self._unlink(stalled)  # its shots would wait for ever
         _call(self.hooks.turn)
 
     def _hear(self, event: Event) -> None:
@@ -126,7 +128,7 @@ class Line:
                     self._watch.moved(event)
             case Triggered():
                 self._trigger.hear(event)
-                self._watch.detected()
+                self._watch.detected(event.at_ns)
             case Settled():
                 self._ledger.settle(event)
             case Halted(reason):
@@ -143,8 +145,8 @@ class Line:
                 batch = replace(batch, found=batch.found[: max(0, int(room))])
             room -= len(batch.found)
             self.tally.empty += batch.empty
-            if batch.found:
-                self._watch.detected()
+            if batch.found and self.station.line.trigger == "vision":
+                self._watch.detected(batch.found[-1].at_ns)
             if batch.unseen and self.station.line.failsafe_outlet:
                 self.permit.fault("some of the belt went by unseen; check the camera's link, and the load", self._now())
                 self._controller.halt()
@@ -192,6 +194,10 @@ class Line:
     def _unlink(self, cause: str) -> None:
         self._controller.close()
         self._linked = False
+        self._watch.reset()
+        # Opening the port resets an Arduino, which must first sweep what a coasting belt brings.
+        failsafe = (gate for gate in self.station.gate if gate.outlet == self.station.line.failsafe_outlet)
+        self._controller_retry.hold(self._now() + max((1_000_000 * gate.max_on_ms for gate in failsafe), default=0))
         self.alarms.set("controller", cause)
         self.permit.fault(cause, self._now())
         self._dispatcher.abandon(self._admit(self._trigger.flush(cause)), cause)

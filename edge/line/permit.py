@@ -49,5 +49,8 @@ class Backoff:
         self._due_ns = now_ns + self._wait_ns
         return not first
 
+    def hold(self, until_ns: int) -> None:
+        self._due_ns = max(self._due_ns, until_ns)
+
     def succeeded(self) -> None:
         self._wait_ns = self._due_ns = 0

@@ -5,6 +5,7 @@ from edge.outcome import Decision
 from edge.station.line import LineSettings
 
 _MISSED_PITCHES = 10
+_STILL_PARTS, _STILL_NS = 10, 10_000_000_000  # more than a belt brings while it starts or coasts
 
 
 class Watch:
@@ -26,22 +27,37 @@ class Watch:
             return f"nothing was detected on {self._max_quiet_mm:g} mm of belt; check the photo-eye and the feed"
         return None
 
+    @property
+    def stalled(self) -> str | None:
+        """Parts keep coming, though the belt reads as standing, so no gate can be timed."""
+        if self._still_parts >= _STILL_PARTS and self._detected_ns - self._still_ns > _STILL_NS:
+            sensor = "encoder, and that it counts forwards" if self._line.counts_per_mm else "running input"
+            return f"parts keep coming, but the belt seems to stand; check the controller's {sensor}"
+        return None
+
     def reset(self) -> None:
         self._run = 0
         self._why: str | None = None
         self._blocked_mm = self._quiet_mm = 0.0
         self._last_mm: float | None = None
+        self._standing = False
+        self._still_parts = self._still_ns = self._detected_ns = 0
 
     def judged(self, decision: Decision) -> None:
+        if self._standing:  # what passes while a belt with no encoder comes up to speed cannot be sorted
+            return
         self._run = 0 if decision.outcome == "sorted" else self._run + 1
         if self._run <= self._line.max_failsafe_run:
             self._why = decision.reason
 
-    def detected(self) -> None:
+    def detected(self, at_ns: int) -> None:
+        self._still_ns, self._detected_ns = self._still_ns if self._still_parts else at_ns, at_ns
+        self._still_parts += self._standing
         self._blocked_mm = self._quiet_mm = 0.0
 
     def moved(self, moved: Moved) -> None:
         travel_mm = max(0, moved.belt_mm - self._last_mm) if moved.moving and self._last_mm is not None else 0
-        self._last_mm = moved.belt_mm
+        self._last_mm, self._standing = moved.belt_mm, moved.moving is False
+        self._still_parts *= self._standing
         self._quiet_mm += travel_mm
         self._blocked_mm = self._blocked_mm + travel_mm if moved.blocked and self._line.trigger != "vision" else 0

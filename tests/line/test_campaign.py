@@ -29,3 +29,22 @@ def test_it_notices_a_line_that_pairs_frames_by_their_order(monkeypatch):
 
     monkeypatch.setattr(pairing.Pairing, "take", by_order)
     assert Episode(KINDS[0], 500, "short").run()[WRONGS[0]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "sensor"), [(KINDS[0], "encoder"), (KINDS[3], "running input"), (KINDS[2], "encoder")]
+)
+def test_a_belt_that_reads_as_standing_while_parts_come_stops_the_line(kind, sensor):
+    episode = Episode(kind, 1500, "short")
+    plant, line = episode.plant, episode.line
+
+    class Deaf(type(plant.board)):
+        count = property(lambda _: 0, lambda *_: None)
+        inputs = property(lambda _: 0, lambda *_: None)
+
+    plant.board.__class__ = Deaf
+    while not line.permit.latched and plant.belt_mm < 12_000:
+        line.step()
+    assert sensor in line.permit.latched
+    assert len(episode.entries) > 300
+    assert {entry.decision.outlet for entry in episode.entries} == {0}

@@ -104,7 +104,7 @@ class Episode:
         elif fault == "camera unplugged":
             self._unplugged_until_ns[0] = plant.now_ns + ms * MS
         elif fault == "speed changes" and self.kind.encoder:
-            plant.wanted_mm_s = chance.choice([0, 200, 600])
+            plant.wanted_mm_s = chance.choice([0, 200, 600][self.kind.rejects :])  # there, a stop is a fault
             plant.after(ms, lambda: setattr(plant, "wanted_mm_s", self.station.line.nominal_mm_s))
         elif fault == "speed changes":
             self._cause, plant.wanted_mm_s = ("stops with no encoder", plant.belt_mm), 0

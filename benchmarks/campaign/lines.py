@@ -60,7 +60,7 @@ def station_of(kind: Kind) -> Station:
             },
             "rule": [{"label": label, "outlet": outlet} for label, outlet in wants.items()],
             "gate": [
-                {"row": row, "outlet": outlet, "distance_mm": mm, "delay_ms": 12, "pulse_ms": 16, "centred": True}
+                {"row": row, "outlet": outlet, "distance_mm": mm, "delay_ms": 12, "pulse_ms": 24, "centred": True}
                 for row in range(1, rows + 1)
                 for outlet, mm in ((2, 300), (1, 400))
             ],
@@ -96,7 +96,7 @@ def load(kind: Kind, rows: int, parts: int, chance: Random) -> tuple[list[Item],
             pulses += [Pulse(at_mm, new, fault)] * (fault != "missed detections")
             pulses += [Pulse(at_mm + chance.uniform(1, 3), new)] * (fault == "double triggers")
         crowded = fault == "crowding"
-        at_mm += PITCH_MM if kind.trigger == "carrier" else chance.uniform(*(14, 16) if crowded else (24, 36))
+        at_mm += PITCH_MM if kind.trigger == "carrier" else chance.uniform(*(14, 20) if crowded else (27, 37))
     for item in items:
         item.faults |= {"loaded at start-up"} if item.at_mm < 0 else set()
     return items, sorted(pulses, key=lambda pulse: pulse.at_mm)

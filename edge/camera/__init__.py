@@ -26,7 +26,7 @@ class Missed:
     """A picture was taken, but it cannot be used."""
 
     reason: str
-    outcome: Literal["lost", "error"] = "lost"
+    outcome: Literal["lost", "late", "error"] = "lost"
 
 
 class Camera(Protocol):

@@ -14,7 +14,7 @@ from edge.station import Station
 
 SILENCE_MS = 1000
 _SIM_SILENCE_MS = 60_000  # nothing moves, so a busy computer is no danger
-_SIM_DEADLINE_US = 500_000
+SIM_DEADLINE_MS = 500
 
 
 def make_controller(station: Station, port: str) -> Controller:
@@ -48,7 +48,7 @@ def plc_terms(station: Station) -> Terms:
 def start_message(station: Station) -> wire.Start:
     settings = station.controller
     simulated = settings.port == "sim"
-    slack = 0 if station.gate else _SIM_DEADLINE_US if station.camera[0].fps else wire.MAX_TICKS
+    slack = 0 if station.gate else 1000 * SIM_DEADLINE_MS if station.camera[0].fps else wire.MAX_TICKS
     return wire.Start(
         station.line.counts_per_mm is not None,
         _SIM_SILENCE_MS if simulated else SILENCE_MS,

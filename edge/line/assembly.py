@@ -1,6 +1,7 @@
 """Put a line together from its station file."""
 
 import gc
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,7 +13,7 @@ from edge.camera import Camera
 from edge.camera.reopening import ReopeningCamera
 from edge.clock import Clock
 from edge.controller import Controller
-from edge.controller.choice import make_controller
+from edge.controller.choice import SIM_DEADLINE_MS, make_controller
 from edge.errors import LineFaultError, UnreachableError
 from edge.files import sync_folder
 from edge.line.arrivals import Arrivals
@@ -28,6 +29,8 @@ from edge.line.shutters import Look, OnAnnouncement, OnFrame, OnWire, Shutter
 from edge.line.vision import vision_follower
 from edge.sim.controller import SimulatedController
 from edge.station import Station
+
+_BACKLOG = 0.6  # of the deadline: a frame that has waited longer is not inspected
 
 
 @contextmanager
@@ -74,13 +77,14 @@ def pulsed(
 ) -> Trigger:
     settings = station.camera[0]
     min_delay_ns, max_delay_ns = int(settings.min_delay_ms * 1e6), int(settings.max_delay_ms * 1e6)
+    backlog_ns = _BACKLOG * 1e6 * (station.deadline_ms or (SIM_DEADLINE_MS if settings.fps else math.inf))
 
     def shutter(look: Look[Any]) -> Shutter[Any]:
         if not station.controller.announces:
             return OnFrame(camera, look, settings.fps, station.line.nominal_mm_s, now)
         if settings.wired:
-            return OnWire(Arrivals(camera, now), look, Pairing(min_delay_ns, max_delay_ns))
-        return OnAnnouncement(camera, look, max_delay_ns, now)
+            return OnWire(Arrivals(camera, now), look, Pairing(min_delay_ns, max_delay_ns), now, backlog_ns)
+        return OnAnnouncement(camera, look, max_delay_ns, now, backlog_ns)
 
     return Pulsed(follower, shutter, camera.length, now)
 

@@ -1,5 +1,6 @@
 """The ways in which a trigger gets its frame. Each answers every trigger once, and in order."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
@@ -16,6 +17,8 @@ Look = Callable[[Shot | Missed], Seen]
 IDLE_S = 0.02  # the longest wait: heartbeats and signals are attended to in between
 _FRAME_TIMEOUT_S = 0.5
 _UNANNOUNCED = Missed("it passed while the controller could not be heard")
+# Inspecting it all the same would make every later part late too.
+_OVERDUE = Missed("the station had fallen behind", "late")
 
 
 class Shutter(Protocol[Seen]):
@@ -29,8 +32,11 @@ class Shutter(Protocol[Seen]):
 class OnAnnouncement(Generic[Seen]):
     """The host takes a picture when the controller tells of a trigger."""
 
-    def __init__(self, camera: Camera, look: Look[Seen], max_delay_ns: int, now: Clock) -> None:
+    def __init__(
+        self, camera: Camera, look: Look[Seen], max_delay_ns: int, now: Clock, backlog_ns: float = math.inf
+    ) -> None:
         self._camera, self._look, self._max_delay_ns, self._now = camera, look, max_delay_ns, now
+        self._backlog_ns = backlog_ns
         self.waiting: deque[Triggered] = deque()
         self.patience_s = IDLE_S
         self._last_ns, self._frame_s = 0, _FRAME_TIMEOUT_S  # the last trigger, and how long frames have lately taken
@@ -54,6 +60,8 @@ class OnAnnouncement(Generic[Seen]):
         asked_ns = self._now()
         shot = self._camera.grab(min(timeout_s, _FRAME_TIMEOUT_S))
         self._frame_s = max((self._now() - asked_ns) / 1e9, 0.5 * self._frame_s)
+        if len(self.waiting) > 1 and asked_ns - trigger.at_ns > self._backlog_ns:
+            return _OVERDUE
         return shot or Missed("the camera sent no frame")
 
 
@@ -62,7 +70,10 @@ class OnWire(Generic[Seen]):
 
     patience_s = 0.0
 
-    def __init__(self, arrivals: Arrivals, look: Look[Seen], pairing: Pairing[Seen]) -> None:
+    def __init__(
+        self, arrivals: Arrivals, look: Look[Seen], pairing: Pairing[Seen], now: Clock, backlog_ns: float
+    ) -> None:
+        self._now, self._backlog_ns = now, backlog_ns
         self._arrivals, self._look, self._pairing = arrivals, look, pairing
         self.waiting = pairing.waiting
         self._wait_s = 0.0
@@ -72,7 +83,9 @@ class OnWire(Generic[Seen]):
             return [(trigger, self._or_missed(trigger, seen)) for trigger, seen in pairs]
         arrival = self._arrivals.grab(self._wait_s)
         if arrival and isinstance(arrival[0], Shot):  # one that is no use can only be mistaken for another's
-            self._pairing.add(self._look(arrival[0]), *arrival[1:])
+            shot, after_ns, before_ns = arrival
+            overdue = self._now() - before_ns > self._backlog_ns
+            self._pairing.add(self._look(_OVERDUE if overdue else shot), after_ns, before_ns)
         self._wait_s = 0 if arrival else IDLE_S / 4
         return []
 

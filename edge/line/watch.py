@@ -18,7 +18,10 @@ class Watch:
     def trouble(self) -> str | None:
         if self._run >= self._line.max_failsafe_run:
             run = f"{self._line.max_failsafe_run} parts in a row could not be sorted ({self._why})"
-            return f"{run}; check the lamp, the lens and the model"
+            slow = self._outcome == "late"
+            return (
+                f"{run}; {'slow the feed, or see sortline bench' if slow else 'check the lamp, the lens and the model'}"
+            )
         if self._blocked_mm > self._line.max_blocked_mm:
             return (
                 f"the photo-eye stayed blocked for {self._line.max_blocked_mm:g} mm of belt; clean it, or clear the jam"
@@ -38,6 +41,7 @@ class Watch:
     def reset(self) -> None:
         self._run = 0
         self._why: str | None = None
+        self._outcome = "sorted"
         self._blocked_mm = self._quiet_mm = 0.0
         self._last_mm: float | None = None
         self._standing = False
@@ -48,7 +52,7 @@ class Watch:
             return
         self._run = 0 if decision.outcome == "sorted" else self._run + 1
         if self._run <= self._line.max_failsafe_run:
-            self._why = decision.reason
+            self._why, self._outcome = decision.reason, decision.outcome
 
     def detected(self, at_ns: int) -> None:
         self._still_ns, self._detected_ns = self._still_ns if self._still_parts else at_ns, at_ns

@@ -216,6 +216,12 @@ def test_a_wired_camera_that_never_fires_loses_every_part(tmp_path):
     assert sort(tmp_path, emulator(trigger="Line1"), lambda frame: GOOD, 2, camera=settings) == [("lost", 0)] * 2
 
 
+def test_a_station_that_has_fallen_behind_catches_up():
+    shutter = OnAnnouncement(endless(), lambda shot: shot is SHOT or shot.outcome, 50, lambda: 1000, 300)
+    shutter.waiting.extend(Triggered(0, at_ns, 0) for at_ns in (100, 600, 800, 900))
+    assert [seen for _ in range(4) for _, seen in shutter.answer(1000, True)] == ["late", "late", True, True]
+
+
 def test_a_live_camera_is_not_triggered_for_a_part_that_has_gone_by():
     camera = endless()
     camera.live = True

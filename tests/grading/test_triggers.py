@@ -10,8 +10,10 @@ from edge.controller import Triggered
 from edge.frame import Frame
 from edge.line.carrier import CarrierFollower
 from edge.line.numbering import Numbering
+from edge.line.vision import vision_follower
 from edge.rig import Rig
 from edge.sim.carriers import LINES
+from edge.sim.free_belt import FreeBelt, Scenery
 from edge.station import Station
 from sortline.jobs import open_jobs
 from sortline.rendered import calibrate
@@ -37,3 +39,20 @@ def test_eggs_on_rollers_are_measured(tmp_path):
                 sizes.append((seen.width_mm / body.radii[0] / 320, seen.length_mm / body.radii[1] / 320))
     assert len(sizes) >= 10
     assert sum(sizes, ()) == pytest.approx([1] * 2 * len(sizes), abs=0.015)
+
+
+@pytest.mark.parametrize("touching", [0, 0.5])
+def test_eggs_on_a_free_belt_are_measured_unless_they_touch(tmp_path, touching):
+    scenery = Scenery(length=100, speed=30, spacing=1.5, touching=touching)
+    follower = vision_follower(*measuring(tmp_path, scenery.size, "vision"), lambda: FreeBelt(scenery, 0, 12))
+    belt = FreeBelt(scenery, 0, 12)
+    shots = enumerate(iter(lambda: belt.grab(0), None), 1)
+    found = [each for n, shot in shots for each in follower.follow(shot, n * 10**8, n / 10)[0].found]
+    measured = [each.decision.seen for each in found if each.decision.outlet]
+    assert {each.decision.reason for each in found} - {None} == (
+        {"its size could not be measured"} if touching else set()
+    )
+    assert len(found) == 12 and measured
+    for part in measured:  # their lengths vary from 92 to 106, but their shape does not
+        assert 91 < part.length_mm < 107
+        assert part.width_mm / part.length_mm == pytest.approx(0.775, rel=0.01)

@@ -19,12 +19,13 @@ from edge.vision.features import Extractor
 from edge.vision.locate import Region
 from edge.vision.snapshot import Snapshot, as_image
 from train.augment import rim_colour, views
-from train.dataset import Dataset
+from train.dataset import Dataset, part_of
 from train.evaluate import score
 from train.features import collect
 from train.progress import Progress
 from train.reader import Picture, Reader
 from train.seen import check_counts
+from train.sifting import needs_sifting, sift
 from train.splits import folds
 from train.survey import Survey, survey
 
@@ -32,7 +33,14 @@ _VIEW_BUDGET, _MIN_VIEWS, _MAX_VIEWS = 180, 3, 8
 
 
 def from_folders(
-    file: ModelFile, dataset: Dataset, bits: int | None, progress: Progress, *, fresh: bool, rig: Rig | None = None
+    file: ModelFile,
+    dataset: Dataset,
+    bits: int | None,
+    progress: Progress,
+    *,
+    fresh: bool,
+    rig: Rig | None = None,
+    defects: Sequence[str] = (),
 ) -> ModelFile:
     """With `fresh`, or for a blank model, these pictures settle how parts are found."""
     network, width = OnnxNetwork(file.graphs["fp32"], threads=1), sum(file.manifest.layers)
@@ -51,7 +59,14 @@ def from_folders(
         )
     dataset = replace(dataset, pictures={label: paths for label, paths in dataset.pictures.items() if paths})
     check_new_classes(file.manifest.classes, {label: len(paths) for label, paths in dataset.pictures.items()})
-    count, found = len(dataset.labelled()), replace(found, preprocessing=file.manifest.preprocessing)
+    file, found = file.with_defects(defects), replace(found, preprocessing=file.manifest.preprocessing)
+    if needs_sifting(dataset, file.manifest.defects):
+        dataset = sift(dataset, file.manifest.defects, found, network, width, progress)
+    elif set(dataset.classes) <= set(file.manifest.defects) and any(
+        part_of(path) != path for path, _ in dataset.labelled()
+    ):
+        raise SortlineError("the views that show a part's defect are found by comparison; add a folder of sound parts")
+    count = len(dataset.labelled())
     features = np.zeros((count, _count_views(count), width), np.float32)
     examples, seen = collect(dataset, found, network, features, 0, progress, least=1)
     check_new_classes(

@@ -40,7 +40,7 @@ def teach(
     for label in defect or ():
         if label not in (classes := list(dict.fromkeys([*known, *dataset.classes]))):
             raise SortlineError(f"--defect names {label!r}, which is no class; {suggest(label, classes)}")
-    new = from_folders(old, dataset, bits, Progress(), fresh=fresh, rig=calibration).with_defects(defect or [])
+    new = from_folders(old, dataset, bits, Progress(), fresh=fresh, rig=calibration, defects=defect or ())
     new.write(output)
 
     manifest = new.manifest

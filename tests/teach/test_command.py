@@ -66,6 +66,19 @@ def test_pairs_are_taught(tmp_path):
     assert "takes single pictures" in refusal("teach", MODEL, tmp_path / "data", "-o", new)
 
 
+def test_only_the_views_that_show_a_defect_are_taught_as_it(tmp_path):
+    data, new = tmp_path / "data", tmp_path / "new.sortline"
+    (data / "dirty").mkdir(parents=True)
+    for part in range(5):
+        (folder := data / "dirty" / f"part-{part}").mkdir()
+        for view, kind in enumerate(["good", "dirty", "good"]):
+            cv2.imwrite(str(folder / f"{view}.bmp"), egg(kind, 3 * part + view))
+    assert "sound parts" in refusal("teach", MODEL, data, "-o", new, "--defect", "dirty")
+    write_eggs(data / "good", ["good"] * 15)
+    (result,) = rows("teach", MODEL, data, "-o", new, "--defect", "dirty")
+    assert sum(result["held_out"]["confusion"]["dirty"].values()) == 5
+
+
 def test_a_new_class_needs_three_pictures(tmp_path):
     new = tmp_path / "new.sortline"
     assert "at least 3" in refusal("teach", MODEL, folders(tmp_path / "data", stone=2), "-o", new)

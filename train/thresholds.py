@@ -14,7 +14,6 @@ from train.evaluate import score_parts
 from train.seen import Seen
 
 _LOG_ODDS = np.linspace(0, 7, 141)  # from an even chance to 99.9%
-_SOFTNESS = 0.25  # in log odds; counting a near miss as part of a mistake puts the threshold in the middle of a gap
 _QUANTILE, _MARGIN, _LEAST_STRANGENESS = 0.995, 1.15, 1.2
 
 
@@ -48,7 +47,8 @@ def set_for_parts(manifest: Manifest, held_out: HeldOut, seen: Sequence[Seen]) -
 def defect_chance(sound: Array, flawed: Array) -> float:
     """From each part's worst view: where the shares of sound parts lost and of defects missed add up to the least."""
     sound, flawed = (np.log((worst + 1e-6) / (1 - worst + 1e-6))[:, None] - _LOG_ODDS for worst in (sound, flawed))
-    mistakes = _rising(sound / _SOFTNESS).mean(axis=0) + _rising(-flawed / _SOFTNESS).mean(axis=0)
+    # A near miss counts as part of a mistake, so that the threshold lies mid-gap, and no one odd part sets it.
+    mistakes = _rising(sound).mean(axis=0) + _rising(-flawed).mean(axis=0)
     return float(_rising(_LOG_ODDS)[mistakes.argmin()])
 
 

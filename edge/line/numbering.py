@@ -1,13 +1,15 @@
 """How many pitches the carriers have moved from one pulse to the next."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edge.controller import Moved, Triggered
 
 _TOLERANCE = 0.15  # of a pitch
 _BOUNCE = 0.25  # of a pitch: a pulse this soon after another is the same carrier's
 _MAX_MISSED, _MAX_MISSED_BY_TIME = 16, 2  # in a row
+_MAX_GAPS = 2
+_OFF_PITCH = "the pulses are not pitch_mm apart"
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,14 @@ class Numbering:
 
     def __init__(self, pitch_mm: float | None, encoder: bool) -> None:
         self.pitch_mm, self._encoder = pitch_mm, encoder
+        self._gaps = _MAX_GAPS  # since two pulses were last one pitch apart; at first, nothing shows that they ever are
         self.forget()
 
     def forget(self) -> None:
         self.last: Triggered | None = None  # of those that counted
         self._strays = 0  # how many more good pulses it takes to forgive one that was off the pitch
         self._stood_ns: int | None = None
-        self._steady = True
+        self._ramping = False  # from a stop until the belt is up to speed
         self._start: Moved | None = None
 
     def stood(self, at_ns: int) -> None:
@@ -79,19 +82,24 @@ class Numbering:
         if not self._encoder and pitches > 1 + _TOLERANCE:
             return self._overdue(pitches, whole, last)
         if whole:
-            self._strays, self._steady = max(self._strays - 1, 0), True
-            return _counted(whole)
+            self._strays, self._ramping = max(self._strays - 1, 0), False
+            return self._on_pitch(whole)
         # One stray pulse is noise. Another soon after means that the pitch is wrong, or that the encoder slips.
         again, self._strays = self._strays, 2
-        return Step(1, "the pulses are not pitch_mm apart", unseen=True) if again else Step(0)
+        return Step(1, _OFF_PITCH, unseen=True) if again else Step(0)
 
     def _overdue(self, pitches: float, whole: int | None, last: Triggered) -> Step:
         """By time alone, a belt that stood or slowed looks like missed pulses."""
-        stood = self._stood_ns is not None and self._stood_ns >= last.at_ns
-        steady, self._steady = self._steady and not stood, False
-        if steady and whole and whole <= 1 + _MAX_MISSED_BY_TIME:
-            return Step(whole)
-        return Step(1, "the belt stopped or slowed, and there is no encoder", unseen=steady and pitches > 2 - _BOUNCE)
+        self._ramping |= self._stood_ns is not None and self._stood_ns >= last.at_ns
+        if not self._ramping and whole and whole <= 1 + _MAX_MISSED_BY_TIME:
+            return self._on_pitch(whole)
+        self._gaps, unseen = _MAX_GAPS, not self._ramping and pitches > 2 - _BOUNCE
+        return Step(1, "the belt stopped or slowed, and there is no encoder", unseen)
+
+    def _on_pitch(self, pitches: int) -> Step:
+        """Nothing but gaps is also what too short a pitch_mm would show."""
+        step, self._gaps = _counted(pitches), self._gaps + 1 if pitches > 1 else 0
+        return replace(step, doubt=step.doubt or _OFF_PITCH) if self._gaps > _MAX_GAPS else step
 
 
 def _counted(pitches: int) -> Step:

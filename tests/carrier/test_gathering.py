@@ -27,10 +27,11 @@ class Bench:
 
     pitch_mm: float | None = PITCH_MM
     encoder: bool = True
+    min_views: int = 3
 
     def __post_init__(self):
         self.jobs = Jobs(job())
-        self.gathering = Gathering(self.jobs, Numbering(self.pitch_mm, self.encoder), 2, POCKETS, 3)
+        self.gathering = Gathering(self.jobs, Numbering(self.pitch_mm, self.encoder), 2, POCKETS, self.min_views)
         self.batches, self.index = [], 0
 
     def pulse(self, pitch, late=0.0, seen=None, timely=True):
@@ -134,9 +135,10 @@ def test_untimely_triggers_shift_no_later_part(pitch_mm, encoder):
     assert sum(found.row == 1 for found in bench.found) == 11
 
 
-@pytest.mark.parametrize("factor", [0.7, 1.4, 2, 3, 10])
-def test_a_wrong_pitch_merges_no_two_carriers(factor):
-    assert not Bench(PITCH_MM * factor).run(range(200)).sorted
+@pytest.mark.parametrize("encoder", [True, False])
+@pytest.mark.parametrize("factor", [0.1, 0.5, 0.7, 1.4, 2, 3, 10])
+def test_a_wrong_pitch_merges_no_two_carriers(factor, encoder):
+    assert not Bench(PITCH_MM * factor, encoder, min_views=2).run(range(200)).sorted.keys() - {0}
 
 
 @pytest.mark.parametrize("encoder", [True, False])

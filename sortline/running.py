@@ -64,7 +64,7 @@ def run_station(
         if station.dashboard.enabled:
             try:
                 stack.enter_context(dashboard(line, is_good))
-            except SortlineError as error:
+            except (SortlineError, OSError) as error:
                 line.alarms.set("dashboard", str(error))
         for attach in attachments:
             stack.enter_context(attach(line))

@@ -4,7 +4,7 @@ from sortline.cli.options import Json, StationFile, report
 
 
 def serve(station: StationFile, as_json: Json = False) -> None:
-    """Show a station's records in the dashboard, without running the line."""
+    """Show past records in the dashboard."""
     import signal
     import sys
 

@@ -13,7 +13,7 @@ RECENT_S = 120
 
 class Tally:
     def __init__(self, now: Clock = time.monotonic_ns) -> None:
-        self._now = now
+        self._now, self._first_s = now, now() // 10**9
         self.parts = 0
         self.empty = 0  # carriers, which are no parts
         self.outcomes = Counter(dict.fromkeys(get_args(Outcome), 0))
@@ -48,7 +48,7 @@ class Tally:
     def recent(self) -> list[tuple[int, float]]:
         """For each of the last whole seconds: the parts settled in it, and their longest latency in milliseconds."""
         now_s = self._now() // 10**9
-        return [self._second(second) for second in range(now_s - RECENT_S + 1, now_s)]
+        return [self._second(second) for second in range(max(self._first_s, now_s - RECENT_S) + 1, now_s)]
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -15,7 +15,7 @@ export function partCard(tag, row) {
   const sorted = row.outcome === "sorted";
   const reason = row.reason ?? (row.label ? `${Math.floor(100 * row.confidence)}% sure → ${row.outlet}` : `outlet ${row.outlet}`);
   return el(
-    `${tag}.part.${row.kind}`,
+    `${tag}.part.${sorted ? row.kind : "unknown"}`,
     { number: row.part },
     el("img", { loading: "lazy", src: `api/pictures/${row.part}.jpg`, alt: "", draggable: false }),
     el("span.verdict", sorted ? (row.label ?? "no class") : row.outcome),

@@ -64,6 +64,7 @@ function chart(svg, values, limit) {
 const figure = (node, value, unit) => fill(node, [value, unit], () => (value === null ? "–" : [number(value, value < 10 ? 1 : 0), el("small", unit)]));
 
 function showPace({ recent = [], latency_ms, deadline_ms }) {
+  $("rate-note").textContent = online() ? `Last ${recent.length + 1} s` : "";
   const parts = recent.map(([parts]) => parts);
   const mean = (seconds) => parts.slice(-seconds).reduce((sum, n) => sum + n, 0) / Math.min(seconds, parts.length);
   if (mean(RATE_S) >= 2) figure($("rate"), mean(RATE_S), "parts/s");

@@ -24,9 +24,9 @@ def bench(
     if subject.suffix.lower() == ".toml":
         station = read_station(subject, Draft)
         require_idle(station)
-        result = run_bench(station, station.model, backend or station.backend, pictures, seconds)
+        result = run_bench(station, backend or station.backend, pictures, seconds)
     else:
-        result = run_bench(None, subject, backend or "auto", pictures, seconds)
+        result = run_bench(subject, backend or "auto", pictures, seconds)
     report(result, _describe(result), as_json)
     raise typer.Exit(result["in_time"] is False)
 
@@ -38,10 +38,8 @@ def _describe(result: dict[str, Any]) -> str:
     lines.append(f"  {'in all':24}{latency['p50']:8.2f} ms, p99 {latency['p99']:.2f}")
     rate = f"It holds {result['parts_per_s']:g} parts a second"
     if result["parts_per_s"] != result["frames_per_s"]:
-        rate += (
-            f": {result['frames_per_s']:g} frames of {result['parts_per_frame']:g} parts, {result['views']} views each"
-        )
-    lines.append(f"{rate}.")
+        rate += ": {frames_per_s:g} frames of {views_per_frame:g} views, {views_per_part} a part".format(**result)
+    lines.append(rate + "".join(f", not counting {what}" for what in result["untimed"]) + ".")
     if result["in_time"] is not None:
         verdict = "in time" if result["in_time"] else "TOO SLOW; move that gate further on, or slow the belt"
         lines.append(f"The nearest gate leaves {result['deadline_ms']:g} ms for this: {verdict}.")

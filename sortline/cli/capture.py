@@ -40,10 +40,12 @@ def capture(
         cause = next(iter(taken.missed), "no part came; check the photo-eye, and see --run-belt and --every-s")
         raise LineFaultError(f"no picture was saved: {cause}")
     lines = [f"Saved {taken.saved} {'pairs' if settings.stereo else 'pictures'} in {folder}.", *missed]
-    if taken.without_a_part:
+    if carriers := settings.line.trigger == "carrier":
+        lines.append("They show whole pitches: give them to sortline calib pockets, or to sortline cut.")
+    elif taken.without_a_part:
         lines.append(f"No part stands out in {taken.without_a_part} of them. Look through them before you train.")
     result = {"folder": str(folder), "saved": taken.saved, "missed": taken.missed.total()}
-    report(result | {"without_a_part": taken.without_a_part}, "\n".join(lines), as_json)
+    report(result | {"without_a_part": None if carriers else taken.without_a_part}, "\n".join(lines), as_json)
 
 
 COMMANDS = [capture]

@@ -1,16 +1,20 @@
-"""A class's folder of pictures, which only ever grows."""
+"""A folder of pictures, which only ever grows."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from calib.pictures import convert
 from edge.camera.matching import sides
 from edge.errors import SortlineError
 from edge.frame import Frame
 from edge.images import list_images, write_image
+from edge.station import Station
+from edge.vision.snapshot import as_image
+from train.dataset import part_of
 
 _QUEUE_BYTES = 256 << 20
 
@@ -18,17 +22,25 @@ _QUEUE_BYTES = 256 << 20
 class Album:
     """A thread writes, so that the controller keeps hearing the host."""
 
-    def __init__(self, folder: Path, pairs: bool) -> None:
+    def __init__(self, folder: Path, station: Station) -> None:
         if folder.exists() and not folder.is_dir():
             raise SortlineError(f"{folder} is a file; give the class's folder, as in pictures/good")
-        present, halves = (list_images(folder), sides(folder)) if folder.exists() else ([], None)
-        if present and pairs != bool(halves):
+        folder.mkdir(parents=True, exist_ok=True)
+        present, halves = list_images(folder), sides(folder)
+        if present and station.stereo != bool(halves):
             held = "pairs" if halves else "single pictures"
             raise SortlineError(f"{folder} holds {held}, and this station takes the other kind; give another folder")
-        self._folders = (halves or (folder / "left", folder / "right")) if pairs else (folder,)
-        for each in self._folders:
-            each.mkdir(parents=True, exist_ok=True)
-        self._numbers = count(1 + max((int(path.stem) for path in present if path.stem.isdecimal()), default=0))
+        cameras = range(1, 1 + len(station.camera))
+        if station.stereo:
+            self._names = [f"{half.name}/{{:06}}.png" for half in halves or (Path("left"), Path("right"))]
+        elif len(cameras) == 1:
+            self._names = ["{:06}.png"]
+        elif station.line.trigger == "carrier":  # a recording for each camera
+            self._names = [f"camera-{number}/{{:06}}.png" for number in cameras]
+        else:
+            self._names = [f"part-{{:06}}/camera-{number}.png" for number in cameras]
+        numbers = (re.fullmatch(r"(?:part-)?(\d{1,9})", part_of(path).stem) for path in present)
+        self._folder, self._numbers = folder, count(1 + max((int(each[1]) for each in numbers if each), default=0))
         self._writer = ThreadPoolExecutor(1, "album")
         self._writing: deque[tuple[Future[None], int]] = deque()
 
@@ -40,7 +52,7 @@ class Album:
         return sum(size for _, size in self._writing) < _QUEUE_BYTES
 
     def add(self, frames: Sequence[Frame]) -> None:
-        """A picture, or a pair, whose pixels are the caller's no longer."""
+        """A frame from each camera, whose pixels are the caller's no longer."""
         self._writing.append((self._writer.submit(self._write, frames), sum(frame.pixels.nbytes for frame in frames)))
 
     def close(self) -> None:
@@ -49,23 +61,20 @@ class Album:
             written.result()
 
     def _write(self, frames: Sequence[Frame]) -> None:
-        paths = self._claim()
-        try:
-            for path, frame in zip(paths, frames, strict=True):
-                write_image(path, convert(frame, "BGR") if frame.layout else frame.pixels)
-        except BaseException:
+        """Each name is claimed with an empty file, since another capture may be filling the same folder."""
+        for number in self._numbers:
+            paths, claimed = [self._folder / name.format(number) for name in self._names], list[Path]()
             for path in paths:
-                path.unlink()
-            raise
-
-    def _claim(self) -> list[Path]:
-        """Empty files under a new name. Another capture may be filling the same folder."""
-        while True:
-            name = f"{next(self._numbers):06}.png"
+                path.parent.mkdir(exist_ok=True)
             try:
-                (self._folders[0] / name).touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            for other in self._folders[1:]:
-                (other / name).touch(exist_ok=False)
-            return [folder / name for folder in self._folders]
+                with suppress(FileExistsError):
+                    for path in paths:
+                        path.touch(exist_ok=False)
+                        claimed.append(path)
+                    for path, frame in zip(claimed, frames, strict=True):
+                        write_image(path, as_image(frame))
+                    claimed.clear()
+                    return
+            finally:
+                for path in claimed:
+                    path.unlink()

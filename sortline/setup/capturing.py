@@ -8,12 +8,11 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edge.camera import Camera, Missed, Shot
+from edge.camera import Missed, Shot
 from edge.camera.reopening import ReopeningCamera
 from edge.camera.sources import open_cameras
 from edge.controller import Event, Moved, Triggered
-from edge.errors import LineFaultError
-from edge.frame import Frame
+from edge.errors import LineFaultError, SortlineError
 from edge.line.assembly import pulsed
 from edge.line.found import Batch, Scene
 from edge.line.shutters import Pace
@@ -23,8 +22,8 @@ from edge.station.controller import ControllerSettings
 from edge.vision.locate import Locating, locate
 from sortline.setup.album import Album
 from sortline.setup.link import check_belt_may_run, listening
+from sortline.setup.shots import by_software, kept
 
-_TRIES, _FRAME_TIMEOUT_S = 3, 2
 _log = logging.getLogger("sortline")
 
 
@@ -43,18 +42,20 @@ class _Keeper:
     def __init__(self, album: Album, wanted: int) -> None:
         self.taken, self._album, self._wanted = Taken(), album, wanted
 
-    def look(self, shot: Shot) -> tuple[list[Frame], Scene]:
-        return [Frame(frame.pixels.copy(), frame.layout) for frame in shot.frames], Scene(shot.frame, [])
+    def look(self, shot: Shot) -> tuple[Shot, Scene]:
+        return kept(shot), Scene(shot.frame, [])
 
-    def place(self, trigger: Triggered, seen: list[Frame] | Missed) -> list[Batch]:
+    def place(self, trigger: Triggered, seen: Shot | Missed) -> list[Batch]:
         if isinstance(seen, Missed):
             self.taken.missed[seen.reason] += 1
+        elif not all(seen.others):
+            self.taken.missed["a camera sent no frame"] += 1
         elif not self._album.has_room:
             self.taken.missed["the disk was too slow"] += 1
         elif self.taken.saved < self._wanted:
-            self._album.add(seen)
+            self._album.add([*seen.frames, *filter(None, seen.others)])
             self.taken.saved += 1
-            self.taken.without_a_part += not locate(seen[0], Locating())
+            self.taken.without_a_part += not locate(seen.frame, Locating())
             _log.info("Picture %d of %d.", self.taken.saved, self._wanted)
         return []
 
@@ -82,12 +83,6 @@ class _Timer:
         return [Triggered(self._count, time.monotonic_ns(), 0)]
 
 
-def by_software(station: Station) -> Station:
-    """The same cameras, for pictures that no controller asks for."""
-    cameras = [camera.model_copy(update={"trigger": "software"}) for camera in station.camera]
-    return station.model_copy(update={"camera": cameras, "controller": ControllerSettings()})
-
-
 def capture_pictures(
     station: Station, folder: Path, wanted: int, every_s: float | None, run_belt: bool, patience_s: float
 ) -> Taken:
@@ -96,15 +91,18 @@ def capture_pictures(
     if run_belt:
         check_belt_may_run(station)
     pulses = controller.port != "sim" and station.line.trigger != "vision" and controller.announces
-    if every_s is None and not pulses and not first.wired:
-        every_s = 1 if first.kind in ("pylon", "v4l2") else 0
+    live, timed = first.kind in ("pylon", "v4l2"), every_s is not None or not (pulses or first.wired)
+    if live and timed and station.line.trigger == "carrier":
+        raise SortlineError("carriers need one picture a pulse; set port in [controller], and leave --every-s out")
+    if timed and every_s is None:
+        every_s = 1 if live else 0
     seen_by = station if every_s is None else by_software(station)
     if every_s is None and not pulses:  # a wire from some other device triggers the camera
         seen_by = station.model_copy(update={"controller": ControllerSettings(protocol="text")})
     locate(sample(96, 96), Locating())  # compiled before the first part
     with ExitStack() as stack:
         camera = stack.enter_context(closing(ReopeningCamera(lambda: open_cameras(seen_by.camera))))
-        album = stack.enter_context(closing(Album(folder, station.stereo)))
+        album = stack.enter_context(closing(Album(folder, station)))
         keeper = _Keeper(album, wanted)
         trigger, taken = pulsed(seen_by, camera, keeper), keeper.taken
         camera.start()
@@ -138,14 +136,3 @@ def capture_pictures(
 def _nothing(timeout_s: float) -> list[Event]:
     time.sleep(timeout_s)
     return []
-
-
-def take(camera: Camera) -> Shot:
-    """One whole picture from a camera that has started, and that software triggers."""
-    reason = "none at all"
-    for _ in range(_TRIES):
-        camera.trigger()
-        if isinstance(shot := camera.grab(_FRAME_TIMEOUT_S), Shot):
-            return shot
-        reason = shot.reason if shot else reason
-    raise LineFaultError(f"no usable picture came ({reason}); check the camera's cable")

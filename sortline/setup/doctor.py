@@ -15,15 +15,15 @@ from edge.controller.native import NativeController
 from edge.controller.port import Port
 from edge.errors import SortlineError
 from edge.line.assembly import handshake
-from edge.model.file import Manifest, ModelFile
 from edge.station import Draft, Station, read_station
 from edge.station.storage import StorageSettings
+from sortline.jobs import open_jobs
 from sortline.setup import machine
-from sortline.setup.capturing import by_software, take
 from sortline.setup.devices import find_cameras, find_ports
 from sortline.setup.finding import Finding, guarded
 from sortline.setup.link import connected
 from sortline.setup.picture import check_picture
+from sortline.setup.shots import by_software, take
 
 _TRIPS, _SLOW_TRIP_MS = 9, 20
 _QUOTA_MB = StorageSettings().records_mb + StorageSettings().pictures_mb
@@ -55,22 +55,16 @@ def examine_station(path: Path) -> Iterator[Finding]:
         yield Finding("station", "ok", f"{path} can be run")
     except SortlineError as error:
         yield Finding.of("station", "fail", error)
-    manifest = None
-    try:
-        manifest = ModelFile.read(station.model).manifest if station.model else None
-        station.check_model(manifest)
-        classes = manifest and (", ".join(manifest.classes) or "no class yet")
-        yield Finding("model", "ok", f"it knows {classes}") if classes else Finding("model", "skip", "none is named")
-    except SortlineError as error:
-        yield Finding.of("model", "fail", error)
     if not (running := _ask(station)):
         if station.stop_marker.exists():
             yield Finding("line", "warn", "a fault stopped the belt", "run the station, and then sortline reset it")
-        yield from guarded("camera", lambda: _check_camera(station, manifest))
+        model, bits = _check_model(station)
+        yield model
+        yield from guarded("camera", lambda: _check_camera(station, bits))
         yield from guarded("controller", lambda: _check_controller(station))
     else:
         yield from running
-        for check in ("camera", "exposure", "focus", "controller"):
+        for check in ("model", "camera", "exposure", "focus", "controller"):
             yield Finding(check, "skip", "the running station has it; stop that for this check")
     if station.camera[0].kind == "pylon":
         yield from machine.check_usb_memory()
@@ -95,8 +89,19 @@ def _ask(station: Station) -> list[Finding]:
     return alarms or [Finding("line", "ok", f"the station is {status['state']}, with no alarm")]
 
 
-def _check_camera(station: Station, manifest: Manifest | None) -> Iterator[Finding]:
-    with closing(open_cameras(by_software(station).camera, manifest.bits if manifest else None)) as camera:
+def _check_model(station: Station) -> tuple[Finding, int | None]:
+    """It is loaded as the line loads it, but on the CPU, where no engine is built. Also its pictures' depth."""
+    try:
+        jobs = open_jobs(station, "cpu")
+    except SortlineError as error:
+        return Finding.of("model", "fail", error), None
+    if not (model := jobs.current.model):
+        return Finding("model", "skip", "none is named, so parts are only counted"), None
+    return Finding("model", "ok", f"it knows {', '.join(model.classes) or 'no class yet'}"), jobs.bits
+
+
+def _check_camera(station: Station, bits: int | None) -> Iterator[Finding]:
+    with closing(open_cameras(by_software(station).camera, bits)) as camera:
         camera.start()
         shot, until = take(camera), time.monotonic() + _SETTLE_S
         while camera.live and not station.camera[0].exposure_us and time.monotonic() < until:
@@ -104,8 +109,12 @@ def _check_camera(station: Station, manifest: Manifest | None) -> Iterator[Findi
         _, _, width, height = shot.frame.box
         sources = " and ".join(each.source for each in station.camera)
         yield Finding("camera", "ok", f"{sources}: {width}x{height}, {shot.frame.layout.name}")
-        for settings, frame in zip(station.camera, shot.frames, strict=False):
-            yield from check_picture(frame, f" ({settings.role})" if settings.role else "")
+        for number, (settings, frame) in enumerate(zip(station.camera, (*shot.frames, *shot.others), strict=True), 1):
+            which = f" ({settings.role or number})" if len(station.camera) > 1 else ""
+            if frame:
+                yield from check_picture(frame, which)
+            else:
+                yield Finding(f"camera{which}", "fail", "it sent no frame", "check its cable")
 
 
 def _check_controller(station: Station) -> Iterator[Finding]:
@@ -113,7 +122,7 @@ def _check_controller(station: Station) -> Iterator[Finding]:
     if settings.port == "sim":
         yield Finding("controller", "skip", "it is simulated")
         return
-    if "://" not in settings.port:
+    if not settings.network_address:
         yield (port := machine.check_port(settings.port, "fail"))
         if port.status == "fail":
             return

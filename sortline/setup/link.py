@@ -60,8 +60,12 @@ def listening(station: Station, run_belt: bool) -> Iterator[Poll]:
     """Hear the triggers. No gate fires, and a permit that the controller drops is never given again."""
     if run_belt:
         check_belt_may_run(station)
+    elif station.line.failsafe_outlet and not station.controller.supervised:
+        raise SortlineError(
+            "opening a text controller's port can start its belt, and this line fires to reject; use --every-s"
+        )
     elif station.line.failsafe_outlet:
-        _log.warning("No gate will fire, so whatever passes ends at outlet 0. Keep it from the good parts.")
+        _log.warning("Nothing is inspected, and this line fires to reject. Keep what passes from the good parts.")
     # Told of an encoder, the controller would ignore the photo-eye whenever that counts backwards.
     by_clock = station.line.model_copy(update={"counts_per_mm": None, "speed_mm_s": None})
     with connected(station.model_copy(update={"gate": [], "line": by_clock})) as controller:

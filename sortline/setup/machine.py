@@ -74,7 +74,9 @@ def check_usb_memory(root: Path = _ROOT) -> Iterator[Finding]:
     setting = "sys/module/usbcore/parameters/usbfs_memory_mb"
     if 0 < (megabytes := int(_read(root / setting) or 0)) < _USB_MB:
         found = f"{megabytes} MB, too little for a USB camera's frames"
-        yield Finding("usb memory", "warn", found, f"echo 1000 | sudo tee /{setting}, after each boot")
+        yield Finding(
+            "usb memory", "warn", found, "install the udev rules, as in docs/install.md, and plug it in again"
+        )
 
 
 def check_port(name: str, severity: Status) -> Finding:

@@ -64,10 +64,11 @@ def blur_px(grey: Array) -> float | None:
         grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     fine, coarse = _slope(grey, _FINE), _slope(grey, _COARSE)
     crest = coarse >= 0.98 * cv2.dilate(coarse, np.ones((3, 3), np.uint8))
-    edges = crest & (coarse > max(coarse.max() / 2, _LEAST_STEP / (_COARSE * math.sqrt(2 * math.pi)) / 2))
+    edges = crest & (coarse > max(coarse.max() / 3, _LEAST_STEP / (_COARSE * math.sqrt(2 * math.pi)) / 2))
     if edges.sum() < 10:
         return None
-    squared = max(float(np.median(fine[edges] / coarse[edges])) ** 2, 1.02)
+    # A shadow's edge is soft however well the lens is focused, so the sharper ones speak for it.
+    squared = max(float(np.quantile(fine[edges] / coarse[edges], 0.8)) ** 2, 1.02)
     return math.sqrt(max(0, (_COARSE**2 - squared * _FINE**2) / (squared - 1)))
 
 

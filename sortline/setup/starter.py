@@ -10,8 +10,9 @@ from edge.images import require_images, write_image
 from edge.model.file import Manifest
 from edge.sim.belt import Belt
 from edge.station.camera import CameraSettings
-from sortline.setup.capturing import take
+from edge.station.rules import is_good
 from sortline.setup.devices import Device
+from sortline.setup.shots import take
 
 SAMPLES = "sample-pictures"
 _SAMPLE_COUNT = 12
@@ -41,6 +42,9 @@ port = "sim"  # simulated, so nothing moves. Name the real one when it is wired
 # distance_mm = 300  # from the part's centre, when its picture is taken, to the gate
 # delay_ms = 30  # how long the gate takes to act
 # pulse_ms = 50
+
+[dashboard]  # at http://127.0.0.1:8420 while the station runs
+# pin = "4 to 12 digits"  # lets a supervisor teach and test gates there
 """
 
 
@@ -78,7 +82,7 @@ def station_text(
 ) -> str:
     """A port that was only found is left as a comment, since running the file would open it."""
     roles = ["left", "right"] if len(cameras) == 2 else [None]
-    classes = sorted(model[1].classes, key=lambda label: label.casefold() != "good") if model else []
+    classes = sorted(model[1].classes, key=lambda label: not is_good(label)) if model else []
     rules = [f"[[rule]]\nlabel = {_quoted(label)}\noutlet = {n}\n" for n, label in enumerate(classes[:255], 1)]
     return _TEXT.format(
         model=f"model = {_relative(model[0], folder)}"

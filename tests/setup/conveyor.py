@@ -1,19 +1,18 @@
 """The simulated controller on a belt of its own, with a record of what its outputs did."""
 
-import itertools
 import math
 
 from edge.sim.controller import SimulatedController
 
 
 class Conveyor(SimulatedController):
-    """Parts come `gaps_s` apart: while there is a run permit or, `by_hand`, once the host has called."""
+    """Parts come `gap_s` apart: while there is a run permit or, `by_hand`, once the host has called."""
 
-    def __init__(self, gaps_s=(0.1,), counts_per_s=0, by_hand=False, parts=math.inf):
+    def __init__(self, gap_s=0.1, counts_per_s=0, by_hand=False, parts=math.inf):
         super().__init__(0, counts_per_s=counts_per_s)
         self.permits, self.pulses = 0, []  # how often it was given; the outputs that went on
         self.after_part = lambda: None
-        board, receive, gaps = self.board, self.board.receive, itertools.cycle(gaps_s)
+        self.gap_s, board, receive = gap_s, self.board, self.board.receive
         due_ns, permit, on = None, False, set()
 
         def drive(data, now_ns):
@@ -26,7 +25,7 @@ class Conveyor(SimulatedController):
                 board.count = int(due_ns * counts_per_s / 1e9)
                 board.detect(due_ns)
                 self.after_part()
-                due_ns += int(1e9 * next(gaps))
+                due_ns += int(1e9 * self.gap_s)
             board.count = count
             receive(data, now_ns)
             board.advance(now_ns)

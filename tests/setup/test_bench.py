@@ -34,3 +34,8 @@ def test_empty_pictures_are_not_timed(command, tmp_path):
     cv2.imwrite(str(tmp_path / "belt.png"), np.full((200, 200), 80, np.uint8))
     with pytest.raises(SortlineError, match="no part was found"):
         command("bench", MODEL, "--pictures", tmp_path, *QUICK)
+
+
+def test_a_free_belt_says_what_is_left_out(command, station):
+    result = command("bench", station(line='trigger = "vision"', top=f'model = "{MODEL}"'), *QUICK)
+    assert (result["views_per_part"], result["untimed"]) == (3, ["following the belt"])

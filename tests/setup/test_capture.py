@@ -1,4 +1,5 @@
 import errno
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -7,8 +8,10 @@ import pytest
 
 from edge.controller import wire
 from edge.errors import LineFaultError, SortlineError
+from edge.sim.carriers import EMPTY, LINES
+from sortline.rendered import carrier_model
 from sortline.setup import album
-from train.dataset import read_dataset
+from train.dataset import by_part, read_dataset
 
 REJECTING = {"line": "failsafe_outlet = 1", "controller": "can_stop_belt = true"}
 
@@ -88,3 +91,39 @@ def test_a_full_disk_is_told_and_leaves_no_empty_picture(command, station, monke
     with pytest.raises(OSError, match="No space"):
         command("capture", station(), "good")
     assert not list(Path("good").iterdir())
+
+
+def test_a_sketch_that_might_start_a_reject_line_is_left_alone(command, station):
+    path = station("/dev/ttyNone", "failsafe_outlet = 1", 'can_stop_belt = true\nprotocol = "text"\ntrigger_line = "T"')
+    with pytest.raises(SortlineError, match="use --every-s"):
+        command("capture", path, "good")
+    assert command("capture", path, "good", "--every-s", 0, "--count", 1)["saved"] == 1
+
+
+def test_several_cameras_give_a_folder_of_views_for_each_part(command, station, rendered):
+    Path("side").symlink_to(rendered)
+    path = station(camera=f'source = "{rendered}"\n[[camera]]\nsource = "side"')
+    for _ in range(2):
+        command("capture", path, "data/good", "--count", 2)
+    parts = by_part(read_dataset(Path("data"), "train").pictures["good"])
+    assert [len(views) for views in parts] == [2] * 4
+
+
+def test_carriers_are_recorded_for_calibrating_and_cutting(command, conveyor, station):
+    cups, belt = LINES["cups"], conveyor(gap_s=0.01, by_hand=True)
+    line = f'trigger = "carrier"\nrows = {cups.rows}'
+    for name, frames in (("empty", cups.only(EMPTY).frames(0)), ("loaded", islice(cups.frames(0), cups.pockets, None))):
+        Path(f"{name}-line").mkdir()
+        for number, frame in enumerate(islice(frames, 16)):
+            cv2.imwrite(f"{name}-line/{number:02}.bmp", frame.pixels)
+        path = station(belt.port, line, camera=f'source = "{name}-line"')
+        assert command("capture", path, name)["saved"] == 16
+    assert command("calib", "pockets", "empty", "loaded", "-o", "pockets.json")["pockets"] == cups.pockets
+    assert command("cut", "pockets.json", "loaded", "data/any")["parts"] > 0
+
+    top = f'model = "{carrier_model("cups")}"\ncarrier.pockets = "pockets.json"'
+    path = station("sim", line, camera='source = "loaded"', top=top)
+    timed = command("bench", path, "--seconds", 0.1)
+    assert (timed["views_per_part"], "network" in timed["stages_ms"]) == (cups.pockets, True)
+    with pytest.raises(SortlineError, match="one picture a pulse"):
+        command("capture", station("sim", line, camera='source = "/dev/video99"'), "more")

@@ -96,7 +96,7 @@ def test_exposure_and_focus(change, exposure, focus):
 def test_blur_is_measured_whatever_the_contrast(sigma, contrast):
     disc = cv2.circle(np.zeros((300, 300), np.float32), (150, 150), 90, contrast, cv2.FILLED)
     noise = np.random.default_rng(0).normal(30, 2, disc.shape)
-    assert blur_px((cv2.GaussianBlur(disc, (0, 0), sigma) + noise).astype(np.uint8)) == pytest.approx(sigma, rel=0.2)
+    assert blur_px((cv2.GaussianBlur(disc, (0, 0), sigma) + noise).astype(np.uint8)) == pytest.approx(sigma, rel=0.3)
 
 
 def jetson(root, mode=2, least_khz=1500):

@@ -1,0 +1,79 @@
+"""A few pictures outside the line: from a station's cameras, from a folder, or rendered."""
+
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edge.camera import Camera, Shot
+from edge.camera.matching import sides
+from edge.camera.sources import open_cameras
+from edge.errors import LineFaultError, SortlineError
+from edge.frame import Frame
+from edge.images import require_images
+from edge.sim.belt import Belt
+from edge.sim.parts import KINDS
+from edge.sim.stereo import Cameras
+from edge.station import Station
+from edge.station.controller import ControllerSettings
+from edge.vision.prepare import Preprocessing
+from sortline.setup.timing import measure
+
+_TRIES, _FRAME_TIMEOUT_S = 3, 2
+_SHOTS, _SIZE = 12, (1440, 1080)
+
+
+def by_software(station: Station) -> Station:
+    """The same cameras, for pictures that no controller asks for."""
+    cameras = [camera.model_copy(update={"trigger": "software"}) for camera in station.camera]
+    return station.model_copy(update={"camera": cameras, "controller": ControllerSettings()})
+
+
+def take(camera: Camera) -> Shot:
+    """One whole picture from a camera that has started, and that software triggers."""
+    reason = "none at all"
+    for _ in range(_TRIES):
+        camera.trigger()
+        if isinstance(shot := camera.grab(_FRAME_TIMEOUT_S), Shot):
+            return shot
+        reason = shot.reason if shot else reason
+    raise LineFaultError(f"no usable picture came ({reason}); check the camera's cable")
+
+
+def kept(shot: Shot) -> Shot:
+    """With pixels of its own, and not the camera's."""
+
+    def copy(frame: Frame) -> Frame:
+        return Frame(frame.pixels.copy(), frame.layout)
+
+    others = tuple(frame and copy(frame) for frame in shot.others)
+    return Shot(copy(shot.frame), shot.source, shot.right and copy(shot.right), others=others)
+
+
+def camera_shots(station: Station, bits: int | None, seconds: float) -> tuple[list[Shot], dict[str, float] | None]:
+    """Also, of a live camera, the time from a trigger to its frame."""
+    with closing(open_cameras(by_software(station).camera, bits)) as camera:
+        camera.start()
+        shots = [kept(take(camera)) for _ in range(min(_SHOTS, camera.length or _SHOTS))]
+        return shots, measure(take, [camera], seconds) if camera.live else None
+
+
+def folder_shots(folder: Path, pairs: bool, bits: int | None) -> list[Shot]:
+    require_images(folder)
+    cameras = [{"source": str(folder)}]
+    if pairs:
+        if not (halves := sides(folder)):
+            raise SortlineError(f"the model is for pairs, but {folder} has no left and right folders; give one class")
+        cameras = [{"source": str(half), "role": role} for half, role in zip(halves, ("left", "right"), strict=True)]
+    return camera_shots(Station.model_validate({"camera": cameras}), bits, 0)[0]
+
+
+def rendered_shots(settings: Preprocessing) -> list[Shot]:
+    """One part a picture."""
+    if settings.stereo:
+        cameras, random = Cameras(*(settings.rig.size if settings.rig else _SIZE)), np.random.default_rng(0)
+        pairs = [cameras.render(kind, random) for kind in list(KINDS)[:2]]
+        return [Shot(Frame.of(pair.left), right=Frame.of(pair.right)) for pair in pairs]
+    belt = Belt(1)
+    return [Shot(Frame.of(cv2.resize(take(belt).frame.pixels, _SIZE))) for _ in range(_SHOTS)]

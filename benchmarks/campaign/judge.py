@@ -23,15 +23,18 @@ WRONGS = (
 def judge(plant: Plant, wants: dict[str, int], entries: list[Entry], dark_times_ns: list[int]) -> Counter[str]:
     counts = Counter({"parts": len(plant.items), WRONGS[4]: len(entries) - len({entry.part for entry in entries})})
     ahead_ns = 2 * MS + (plant.station.line.trigger == "carrier") * POCKETS * PITCH_MM * MS  # at a metre a second
-    records = match(plant.items, entries)
+
+    def forgotten(item: Item) -> bool:
+        """What is in memory when the power goes is gone: up to the gates in the host, and 60 ms in the controller."""
+        return "power cuts" in item.faults or any(-ahead_ns <= ns - item.passed_ns <= 60 * MS for ns in dark_times_ns)
+
+    records = match(sorted(plant.items, key=forgotten), entries)
     for item in plant.items:
         outlets = plant.outlets(item)
         counts.update(f"hit by {fault}" for fault in item.faults)
         counts.update(wrongs(item, wants, outlets, records[item.number]))
         if item.detected and not records[item.number]:
-            # What is in memory when the power goes is gone: up to the gates in the host, and 60 ms in the controller.
-            untold = any(-ahead_ns <= dark_ns - item.passed_ns <= 60 * MS for dark_ns in dark_times_ns)
-            counts["unrecorded at a loss of power" if untold or "power cuts" in item.faults else WRONGS[2]] += 1
+            counts["unrecorded at a loss of power" if forgotten(item) else WRONGS[2]] += 1
         if item.kind == "good" and item.faults <= HARMLESS:
             counts["untouched good parts"] += 1
             counts["delivered"] += outlets == {wants["good"]}
@@ -48,13 +51,13 @@ def wrongs(item: Item, wants: dict[str, int], outlets: set[int], records: list[E
 
 
 def match(items: list[Item], entries: list[Entry]) -> dict[int, list[Entry]]:
-    """A verdict names its part. A record with none goes to the part in its row that is nearest in time."""
+    """A verdict names its part. Another record goes to the one in its row nearest in time. Earlier items choose first."""
     records: dict[int, list[Entry]] = defaultdict(list)
     nameless: dict[int, list[Entry]] = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.detected_at_ns):
         seen = entry.decision.seen
         (records[int(seen.grades["number"])] if seen and seen.grades else nameless[entry.row]).append(entry)
-    detected = sorted((item for item in items if item.detected), key=lambda item: "power cuts" in item.faults)
+    detected = [item for item in items if item.detected]
     for within_ms in (8, 5000):  # a part that is given up has no exact time
         for item in detected:
             spare = nameless[item.row]

@@ -33,5 +33,11 @@ class Gates:
         early, late = map(self.ticks, gate.stretch_mm(order.length_mm, self.line.nominal_mm_s))
         return wire.Shot(number, gate.output, (at + early) % 2**32, max(1, late - early))
 
+    def vouched(self, belt_mm: float) -> int:
+        """A sweep must begin where a pulse for the first part that has no shot yet would have."""
+        line = self.line
+        stretches = (gate.stretch_mm(line.part_mm, line.nominal_mm_s) for gate in self.listed if self.rejects)
+        return self.ticks(belt_mm + min((early - line.margin_mm for early, _ in stretches), default=0))
+
     def ticks(self, mm: float) -> int:
         return round(mm * self.line.ticks_per_mm)

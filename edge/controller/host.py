@@ -71,7 +71,7 @@ class Host:
         self._queued.append(shot)
 
     def vouch(self, belt_mm: float) -> None:
-        position = self._gates.ticks(belt_mm)
+        position = self._gates.vouched(belt_mm)
         if self._vouched is None or position > self._vouched:
             self._vouched = position
             if self._queued and isinstance(self._queued[-1], wire.Vouch):

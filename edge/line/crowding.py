@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from edge.controller import Order
 from edge.station.line import GateSettings, LineSettings
 
-_TIMING_MS = 4  # how far off a pulse, or a part's place, is taken to be
-
 
 @dataclass
 class _Cluster:
@@ -77,7 +75,7 @@ class Crowding:
 
     def _stretch(self, length_mm: float) -> tuple[float, float]:
         stretches = [gate.stretch_mm(length_mm, self._line.nominal_mm_s) for gate in self._gates]
-        margin_mm = _TIMING_MS * self._line.nominal_mm_s / 1000
+        margin_mm = self._line.margin_mm
         return min(early for early, _ in stretches) - margin_mm, max(late for _, late in stretches) + margin_mm
 
 

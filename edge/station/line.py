@@ -10,6 +10,7 @@ from edge.station.kinds import Beside, Lower, Outlet, Whole
 
 MAX_ROWS = 12
 _LINK_MS = 60  # for the controller to tell where the belt is, and for a verdict to reach it
+_MARGIN_MS = 4
 _MAX_TICKS = 2**30
 
 
@@ -32,6 +33,11 @@ class LineSettings(Settings):
     def nominal_mm_s(self) -> float:
         """Where the speed plays no part, a millimetre stands for a millisecond."""
         return self.speed_mm_s or 1000
+
+    @property
+    def margin_mm(self) -> float:
+        """How far off a pulse, or a part's place, is taken to be."""
+        return _MARGIN_MS * self.nominal_mm_s / 1000
 
     @property
     def ticks_per_mm(self) -> float:

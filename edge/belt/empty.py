@@ -20,6 +20,7 @@ _FLOOR = 20  # added to each level, since the noise of dark cells would otherwis
 LOGS = np.log(np.arange(256, dtype=np.float32) + _FLOOR)
 _LEAST = np.array([0.11, 0.04], np.float32)  # in brightness and in hue: the smallest step that can be a part
 _SIGMAS = 4.0
+_SHIMMER = np.array([0.5, 0.2])
 _SHADOW_HUE = 0.05  # how much a shadow may change the hue, for its change in brightness
 
 
@@ -36,7 +37,7 @@ class EmptyBelt:
     pattern: Pattern
     colours: Array  # (lanes, cells, 3), without the pattern; it follows slow changes
     marks: Array  # (3,): from the belt's colour to the pattern's
-    limits: Array  # (lanes, 2): how far the belt itself strays, in brightness and in hue
+    limits: Array  # (lanes, cells, 2): how far the belt itself strays, in brightness and in hue
 
     def light(self, wiped: Array, covered: Array | None = None) -> Array:
         """What the light has added to each colour, judged by the cells that were not `covered` a moment ago."""
@@ -78,7 +79,7 @@ def learn_empty(samples: Sequence[Array], empty: bool = False) -> EmptyBelt:
     colours = _middle(logs) if empty else _under_parts(logs, _middle(logs))
     if len(samples) < 8:  # the grain of one moment must not stay
         colours = cv2.blur(colours, (colours.shape[1] // 12 | 1, 1))
-    return EmptyBelt(pattern, np.ascontiguousarray(colours), marks, _limits(logs - colours))
+    return EmptyBelt(pattern, np.ascontiguousarray(colours), marks, _limits(logs - colours, colours))
 
 
 def _slid(cells: Array) -> list[Array]:
@@ -127,7 +128,7 @@ def _distance(one: Array, other: Array) -> Array:
     return np.asarray(np.maximum(np.maximum(apart[..., 0], apart[..., 1]), apart[..., 2]))
 
 
-def _limits(steps: Array) -> Array:
+def _limits(steps: Array, colours: Array) -> Array:
     """From the quietest third of each lane, so that parts do not count as noise; and never far over the quiet lanes."""
     steps = steps[:, :, ::2]
     brightness = (steps[..., 0] + steps[..., 1] + steps[..., 2]) / 3
@@ -136,7 +137,9 @@ def _limits(steps: Array) -> Array:
     for values, third in ((np.abs(brightness), 0.43), (hue, 0.9)):
         lanes = np.quantile(values.transpose(1, 0, 2).reshape(values.shape[1], -1), 1 / 3, axis=1) / third
         sigmas.append(np.minimum(cv2.dilate(lanes[:, None], np.ones((3, 1)))[:, 0], 1.5 * np.median(lanes)))
-    return np.asarray(np.maximum(_SIGMAS * np.stack(sigmas, axis=1), _LEAST), np.float32)
+    # An edge that stands in the picture shimmers, as the camera shakes or the video is compressed.
+    edges = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, np.ones((3, 3))).max(axis=2, keepdims=True) * _SHIMMER
+    return np.asarray(np.maximum(np.maximum(_SIGMAS * np.stack(sigmas, axis=1), _LEAST)[:, None], edges), np.float32)
 
 
 @kernel
@@ -147,7 +150,6 @@ def _compare(
     found = np.empty((3, height, width), np.float32)
     third, reach = np.float32(1 / 3), np.float32(1) / np.float32((marks * marks).sum() + 1e-6)
     for y in range(height):
-        by_brightness, by_hue = np.float32(1) / limits[y, 0], np.float32(1) / limits[y, 1]
         for x in range(width):
             blue = logs[cells[y, x, 0]] - colours[y, x, 0] - light[0]
             green = logs[cells[y, x, 1]] - colours[y, x, 1] - light[1]
@@ -162,9 +164,9 @@ def _compare(
                     lift = np.float32(0)
                     for plane in range(3):
                         lift += (logs[wiped[y, x, plane]] - logs[cells[y, x, plane]]) * third
-                    is_mark = abs(lift) > abs(step) / 2 or (share > 0.7 and abs(lift) > 2 * limits[y, 0])
+                    is_mark = abs(lift) > abs(step) / 2 or (share > 0.7 and abs(lift) > 2 * limits[y, x, 0])
                     step = np.float32(0) if is_mark else step + lift
-            found[0, y, x], found[1, y, x], found[2, y, x] = step, step * by_brightness, hue * by_hue
+            found[0, y, x], found[1, y, x], found[2, y, x] = step, step / limits[y, x, 0], hue / limits[y, x, 1]
     return found[0], found[1], found[2]
 
 

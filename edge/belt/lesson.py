@@ -49,7 +49,7 @@ class Lesson:
             ):
                 facts = json.loads(str(kept["facts"]))
                 colours, marks, limits = (kept[name].astype(np.float32) for name in ("colours", "marks", "limits"))
-            fits = (colours.shape[2:], marks.shape, limits.shape) == ((3,), (3,), (len(colours), 2))
+            fits = (colours.shape[2:], marks.shape, limits.shape) == ((3,), (3,), (*colours.shape[:2], 2))
             if facts["format"] != FORMAT or not fits:
                 return None
             pattern = Pattern(**facts["pattern"] | {"lanes": tuple(map(tuple, facts["pattern"]["lanes"]))})

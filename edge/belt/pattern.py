@@ -38,7 +38,7 @@ def find_pattern(samples: Sequence[Array], empty: bool) -> Pattern:
     detail = grey - np.stack([cv2.blur(each, (width // 4 | 1, 1)) for each in grey])
     strength = np.quantile(np.abs(detail).mean(axis=2), 1 - _ALWAYS, axis=0)
     if len(grey) >= 8:  # what stands still, like a bed of rollers, is part of the picture of the belt
-        strength *= np.median(np.abs(detail - np.median(detail, axis=0)).mean(axis=0), axis=1) > 0.45 * strength
+        strength *= np.abs(detail.mean(axis=0)).mean(axis=1) < 0.75 * strength
     signs = np.clip(detail / (2 * strength[:, None] + 1), -1, 1)  # so that a part does not outweigh the marks
     alike = np.fft.irfft((np.abs(np.fft.rfft(signs, 2 * width)) ** 2).mean(axis=0))[:, : width // 4]
     alike = alike / (alike[:, :1] + 1e-6) * width / (width - np.arange(width // 4))

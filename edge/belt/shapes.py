@@ -75,7 +75,8 @@ def _patches(cells: Array, strength: Array, mask: Array, method: Method, usual: 
     if method.cut != "creases" and usual.radius > 5:
         mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _BRIDGE if method.cut == "none" else _SQUARE)
     if usual.radius > 5:
-        mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _SQUARE)
+        clear = cv2.bitwise_and(mask, (strength > max(3, usual.contrast / 2)).view(np.uint8) * 255)
+        mask = cv2.bitwise_or(cv2.morphologyEx(mask, cv2.MORPH_OPEN, _SQUARE), clear)  # a thin wall is no fringe
     creases = None
     if method.cut == "creases":
         creases = cv2.Canny(cv2.GaussianBlur(cv2.LUT(cells, _LOG_LEVELS), (3, 3), 0), 18, 36)
@@ -189,8 +190,9 @@ def _without_seams(mask: Array) -> Array:
         # A row of parts is of uneven thickness, or reaches further than this.
         thickness = np.count_nonzero(strip, axis=1)[(sides[0] | sides[-1]) == 0] if sides else np.zeros(0)
         if end - start < width / 8 and len(thickness) > 0.4 * height:
-            thin, usual, thick = np.quantile(thickness, [0.15, 0.5, 0.85])
-            if thick - thin <= max(4, 0.25 * usual) and (thin > 0 or usual < 6):
+            thin, usual, thick = np.quantile(thickness, [0.15, 0.5, 0.7])
+            # Nor may a long bolt that lies across the belt be taken for one.
+            if thick - thin <= max(4, 0.2 * usual) and (usual < width / 40 or np.mean(thickness > 0) > 0.93):
                 strip[:] = (sides[0] & sides[-1])[:, None]
     return mask
 

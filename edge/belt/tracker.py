@@ -51,11 +51,13 @@ class Track:
         """It is given out when it crosses, whether or not it is seen again."""
         self.needs = -np.inf
 
-    def overlaps(self, other: "Track | Detection") -> bool:
-        return (
-            abs(self.along - other.along) < max(self.length, other.length) / 2
-            and abs(self.across - other.across) < max(self.width, other.width) / 2
+    def overlaps(self, other: "Track | Detection", reach: float = 0.0) -> bool:
+        """Whether the centre of one lies in the other or, with a `reach` of 1, whether their boxes meet at all."""
+        sides = (
+            (self.along - other.along, self.length, other.length),
+            (self.across - other.across, self.width, other.width),
         )
+        return all(2 * abs(apart) < max(one, two) + reach * min(one, two) for apart, one, two in sides)
 
 
 class Tracker:
@@ -97,9 +99,8 @@ class Tracker:
                 track.crossed_ns, track.needs = None, min(track.needs, _ENOUGH)
             elif before < MIDDLE <= track.along and not track.given:
                 track.crossed_ns = before_ns + round((at_ns - before_ns) * (MIDDLE - before) / (track.along - before))
-        crossed = [each for each in tracks if not each.given and each.along >= MIDDLE and each.credit >= each.needs]
+        crossed = [track for track in tracks if not track.given and track.along >= MIDDLE and self._proven(track)]
         for track in crossed:
-            track.given = True
             if track.crossed_ns is None:
                 frames_ago = (track.along - MIDDLE) / max(self.travel, _STILL)
                 track.crossed_ns = at_ns - round(frames_ago * (at_ns - before_ns))
@@ -108,6 +109,15 @@ class Tracker:
         new = [self._begin(index, each, first) for index, each in enumerate(detections) if index not in taken]
         self.tracks += new[: MAX_TRACKS - len(self.tracks)]
         return sorted(crossed, key=lambda track: track.crossed_ns or 0)
+
+    def _proven(self, track: Track) -> bool:
+        """One that had not proved itself at the middle needs more, and must not be a second track of the same part."""
+        if track.credit < track.needs:
+            track.needs = max(track.needs, _ENOUGH_LATE) if track.along > MIDDLE + _ENOUGH / 2 else track.needs
+            return False
+        twin = track.needs > _ENOUGH and any(other.given and other.overlaps(track, 0.5) for other in self.tracks)
+        track.given = True
+        return not twin
 
     def _recognised(self, detections: Sequence[Detection], owners: list[int], travels: list[float]) -> bool:
         """Whether the parts that should still be in sight all lie as they did. Otherwise, others have come."""
@@ -166,6 +176,6 @@ class Tracker:
             track.given = (
                 self._reversed > 5 * _STILL
                 or seen.along + seen.length / 2 > 1 - EDGE
-                or any(other.along >= MIDDLE and other.overlaps(seen) for other in self.tracks)
+                or any(other.along >= MIDDLE and other.overlaps(seen, 1.0) for other in self.tracks)
             )
         return track

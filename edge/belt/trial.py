@@ -16,6 +16,7 @@ _SHADOWS = (0.45, 0.9, 9.0)
 _RADII = (8, 10, 12.5, 15.5, 19, 24, 30, 38, 48)  # in cells
 _ENOUGH = 6  # shapes
 _GOOD = 0.85  # a score that leaves the dearer methods nothing to gain
+_ROUND = 0.65  # some rims can be found in anything
 _EXPLAINED = 0.5  # of what is unlike the belt: the rest may be shadow
 
 
@@ -24,6 +25,7 @@ class Result(NamedTuple):
     usual: Usual
     quality: float = 0.0
     area: float = 0.0
+    found: Sequence[tuple[int, Shape, float]] = ()  # with its frame and its quality
 
 
 def choose(belt: EmptyBelt, samples: Sequence[Array], cut: Cut | None = None) -> tuple[Method, Usual]:
@@ -35,7 +37,8 @@ def choose(belt: EmptyBelt, samples: Sequence[Array], cut: Cut | None = None) ->
         return replace(first, cut="necks" if cut in (None, "rims") else cut), Usual()
 
     def score(result: Result) -> float:
-        return result.quality * min(1.0, result.area / (_EXPLAINED * plain.area))
+        kept = _kept(plain, result) ** (4 * plain.quality**2)  # what a poor method finds is no yardstick
+        return float(result.quality * min(1.0, result.area / (_EXPLAINED * plain.area)) * kept)
 
     def better(result: Result, margin: float) -> Result:
         return result if result.usual.area and score(result) > margin * score(best) else best
@@ -50,7 +53,8 @@ def choose(belt: EmptyBelt, samples: Sequence[Array], cut: Cut | None = None) ->
         best = better(trial.run(replace(necks.method, cut="creases"), necks.usual), 0 if cut else 1.2)
     if cut == "rims" or (not cut and score(best) < _GOOD):
         rims = [trial.rims(shadow, necks.usual.contrast) for shadow in (_SHADOWS[-1], 0.0)]
-        best = better(max(rims, key=lambda each: score(each) * (1.25 if each.method.shadow else 1)), 0 if cut else 1.2)
+        rim = max(rims, key=lambda each: score(each) * (1.25 if each.method.shadow else 1))
+        best = better(rim, 0 if cut else 1.2) if cut or rim.quality > _ROUND else best
     return best.method, best.usual
 
 
@@ -71,13 +75,16 @@ class _Trial:
     def run(self, method: Method, usual: Usual) -> Result:
         """The usual part and the shapes depend on each other, so it takes two passes."""
         usual = _usual(self._shapes(method, usual))
-        shapes = self._shapes(method, usual) if usual.area else []
+        frames = self._frames if usual.area else []
+        found = [(at, shape) for at, each in enumerate(frames) for shape in _whole(*each, method, usual)]
+        shapes = [shape for _, shape in found]
         if len(shapes) < _ENOUGH:
             return Result(method, Usual())
         usual, areas = _usual(shapes), np.array([shape.area for shape in shapes])
         qualities = np.array([_quality(shape, usual) for shape in shapes])
         weights = np.clip(areas, usual.area / 3, 4 * usual.area)
-        return Result(method, usual, float(np.average(qualities, weights=weights)), float(areas.sum()))
+        rated = [(*each, quality) for each, quality in zip(found, qualities.tolist(), strict=True)]
+        return Result(method, usual, float(np.average(qualities, weights=weights)), float(areas.sum()), rated)
 
     def rims(self, shadow: float, contrast: float) -> Result:
         """In a heap the parts' size is not known, so sizes are tried too."""
@@ -95,6 +102,23 @@ class _Trial:
 def _whole(cells: Array, contrast: Contrast, method: Method, usual: Usual) -> list[Shape]:
     shapes, _ = find_shapes(cells, contrast, method, usual, strays=method.cut != "rims")
     return [shape for shape in shapes if inside(shape, cells)]
+
+
+def _kept(plain: Result, other: Result) -> float:
+    """The share of the plain method's clear parts that another finds too. To miss parts is the worst fault."""
+    boxes: dict[int, list[tuple[int, int, int, int]]] = {}
+    for at, shape, _ in other.found:
+        boxes.setdefault(at, []).append(shape.box)
+    kept = [
+        any(
+            x < left + width and left < x + across and y < top + height and top < y + down
+            for x, y, across, down in boxes.get(at, ())
+        )
+        for at, shape, quality in plain.found
+        if quality > 0.6 and shape.area > plain.usual.area / 2
+        for left, top, width, height in [shape.box]
+    ]
+    return (sum(kept) + 5) / (len(kept) + 5)
 
 
 def _usual(shapes: Sequence[Shape]) -> Usual:

@@ -44,6 +44,9 @@ class Scenery:
     size: tuple[int, int] = (640, 480)  # along the belt, and across it
 
 
+DEMO = Scenery(shape="demo", length=110, speed=24, spacing=0.8, touching=0.3, drift=0.05)
+
+
 @dataclass(frozen=True)
 class Truth:
     kind: str

@@ -19,8 +19,10 @@ STEREO_MODEL = MODEL.with_stem("demo-stereo")
 def demo(
     stereo: Annotated[bool, typer.Option("--stereo", help="Sort and measure small parts under two cameras.")] = False,
     line: Annotated[
-        Literal["sensor", "rollers", "cups"],
-        typer.Option(help="Eggs past a photo-eye, eggs on six rows of rollers, or apples that turn in cups."),
+        Literal["sensor", "belt", "rollers", "cups"],
+        typer.Option(
+            help="Eggs past a photo-eye, on a free belt or on six rows of rollers; or apples that turn in cups."
+        ),
     ] = "sensor",
     parts: Annotated[int, typer.Option(min=1, help="How many parts to sort.")] = 120,
     endless: Annotated[bool, typer.Option("--endless", help="Go on until Ctrl-C, to try the dashboard.")] = False,
@@ -34,15 +36,17 @@ def demo(
     if stereo and line != "sensor":
         raise SortlineError("--stereo has a line of its own; leave --line out")
     with tempfile.TemporaryDirectory() as folder:
-        station, camera = _sensor(stereo, Path(folder)) if line == "sensor" else _carriers(line, Path(folder))
+        on_belt = line in ("sensor", "belt")
+        station, camera = _belt(line == "belt", stereo, Path(folder)) if on_belt else _carriers(line, Path(folder))
         pin = f"{secrets.randbelow(10_000):04}"
         logging.getLogger("sortline").info("The dashboard's PIN is %s.", pin)
         station["dashboard"] = {"title": "Demo", "pin": pin}
         run_station(Station.model_validate(station), backend, None if endless else parts, as_json, camera)
 
 
-def _sensor(stereo: bool, folder: Path) -> tuple[dict[str, Any], "Camera"]:
+def _belt(free: bool, stereo: bool, folder: Path) -> tuple[dict[str, Any], "Camera"]:
     from edge.sim.belt import Belt
+    from edge.sim.free_belt import DEMO, FreeBelt
     from edge.sim.parts import KINDS
     from edge.sim.stereo import StereoBelt
 
@@ -53,9 +57,10 @@ def _sensor(stereo: bool, folder: Path) -> tuple[dict[str, Any], "Camera"]:
         "model": STEREO_MODEL if stereo else MODEL,
         "records": folder,
         "camera": [{"source": "rendered", **camera} for camera in cameras],
+        "line": {"trigger": "vision" if free else "sensor"},
         "rule": [{"label": label, "outlet": outlet} for outlet, label in enumerate(labels, 1)],
     }
-    return station, StereoBelt(1) if stereo else Belt(1)
+    return station, FreeBelt(DEMO, 1) if free else StereoBelt(1) if stereo else Belt(1)
 
 
 def _carriers(name: str, folder: Path) -> tuple[dict[str, Any], "Camera"]:

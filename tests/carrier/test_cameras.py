@@ -39,6 +39,16 @@ def test_folders_are_matched_by_name(tmp_path):
     assert shown == [[1, 1, 1], [3, 3, None], [4, 4, 4]]
 
 
+def test_emulated_cameras_each_answer_the_trigger(tmp_path):
+    (given,) = folders(tmp_path, [(1, 2, 3)])
+    settings = [CameraSettings(source=f"pylon:0815-000{n}", images=given.source) for n in range(2)]
+    with closing(open_cameras(settings)) as camera:
+        camera.start()
+        shots = (camera.trigger() or camera.grab(5) for _ in range(3))
+        shown = [[frame.pixels.flat[0] for frame in (shot.frame, *shot.others)] for shot in shots]
+    assert shown == [[1, 1], [2, 2], [3, 3]]
+
+
 def test_folders_that_no_one_of_them_covers_are_refused(tmp_path):
     with pytest.raises(SortlineError, match="no partner"):
         open_cameras(folders(tmp_path, [(1, 2, 3), (1, 2, 4), (1, 2)]))

@@ -51,7 +51,7 @@ def wrongs(item: Item, wants: dict[str, int], outlets: set[int], records: list[E
 
 
 def match(items: list[Item], entries: list[Entry]) -> dict[int, list[Entry]]:
-    """A verdict names its part. Another record goes to the one in its row nearest in time. Earlier items choose first."""
+    """A verdict names its part. Of the other records, each item in turn takes the nearest in time in its row."""
     records: dict[int, list[Entry]] = defaultdict(list)
     nameless: dict[int, list[Entry]] = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry.detected_at_ns):

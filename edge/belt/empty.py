@@ -20,6 +20,7 @@ _FLOOR = 20  # added to each level, since the noise of dark cells would otherwis
 LOGS = np.log(np.arange(256, dtype=np.float32) + _FLOOR)
 _LEAST = np.array([0.11, 0.04], np.float32)  # in brightness and in hue: the smallest step that can be a part
 _SIGMAS = 4.0
+_DEEPEST_MARK = 1.3  # times the usual one
 _SHIMMER = np.array([0.5, 0.2])
 _SHADOW_HUE = 0.05  # how much a shadow may change the hue, for its change in brightness
 
@@ -74,12 +75,15 @@ def learn_empty(samples: Sequence[Array], empty: bool = False) -> EmptyBelt:
         wiped = _slid(wiped[-1])
     logs = LOGS[np.stack(wiped)]
     coarse = _middle(logs[:, ::8, ::8])
+    # The light is judged by the steadier cells, apart from black bars.
+    swings = logs[:, ::8, ::8].std(axis=0).sum(axis=2) + (coarse.max(axis=2) < LOGS[8])
+    steady = swings <= np.quantile(swings, 0.4)
     for each in logs:
-        each -= _commonest((each[::8, ::8] - coarse).reshape(-1, 3))
+        each -= _commonest((each[::8, ::8] - coarse)[steady])
     colours = _middle(logs) if empty else _under_parts(logs, _middle(logs))
     if len(samples) < 8:  # the grain of one moment must not stay
         colours = cv2.blur(colours, (colours.shape[1] // 12 | 1, 1))
-    return EmptyBelt(pattern, np.ascontiguousarray(colours), marks, _limits(logs - colours, colours))
+    return EmptyBelt(pattern, np.ascontiguousarray(colours), marks, _limits(logs - colours, colours, samples[0]))
 
 
 def _slid(cells: Array) -> list[Array]:
@@ -105,7 +109,7 @@ def _commonest(steps: Array) -> Array:
 def _under_parts(logs: Array, middle: Array) -> Array:
     """In a busy lane the usual colour may be the parts'. There, the belt is what looks like the quiet lanes nearby."""
     apart = _distance(logs, middle)
-    usual = max(0.1, 4 * float(np.median(apart[:, ::4, ::4])))
+    usual = max(0.1, 6 * float(np.quantile(apart[:, ::4, ::4], 0.25)))
     quiet = ((apart < usual).mean(axis=0) > 0.85).astype(np.float32)[..., None]
     sums, weights = np.zeros_like(middle), np.full_like(quiet, 1e-9)
     for reach, weight in ((9, 1.0), (33, 1e-2), (129, 1e-4), (513, 1e-6)):
@@ -128,7 +132,7 @@ def _distance(one: Array, other: Array) -> Array:
     return np.asarray(np.maximum(np.maximum(apart[..., 0], apart[..., 1]), apart[..., 2]))
 
 
-def _limits(steps: Array, colours: Array) -> Array:
+def _limits(steps: Array, colours: Array, raw: Array) -> Array:
     """From the quietest third of each lane, so that parts do not count as noise; and never far over the quiet lanes."""
     steps = steps[:, :, ::2]
     brightness = (steps[..., 0] + steps[..., 1] + steps[..., 2]) / 3
@@ -137,6 +141,9 @@ def _limits(steps: Array, colours: Array) -> Array:
     for values, third in ((np.abs(brightness), 0.43), (hue, 0.9)):
         lanes = np.quantile(values.transpose(1, 0, 2).reshape(values.shape[1], -1), 1 / 3, axis=1) / third
         sigmas.append(np.minimum(cv2.dilate(lanes[:, None], np.ones((3, 1)))[:, 0], 1.5 * np.median(lanes)))
+    # Wiping smooths the camera's own noise away, but hues are compared before it.
+    grain = np.diff(LOGS[raw], axis=0)
+    sigmas[1] = np.maximum(sigmas[1], np.quantile(grain.std(axis=2), 1 / 3) * math.sqrt(3 / 2) / 0.9)
     # An edge that stands in the picture shimmers, as the camera shakes or the video is compressed.
     edges = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, np.ones((3, 3))).max(axis=2, keepdims=True) * _SHIMMER
     return np.asarray(np.maximum(np.maximum(_SIGMAS * np.stack(sigmas, axis=1), _LEAST)[:, None], edges), np.float32)
@@ -165,7 +172,8 @@ def _compare(
                     for plane in range(3):
                         lift += (logs[wiped[y, x, plane]] - logs[cells[y, x, plane]]) * third
                     is_mark = abs(lift) > abs(step) / 2 or (share > 0.7 and abs(lift) > 2 * limits[y, x, 0])
-                    step = np.float32(0) if is_mark else step + lift
+                    beyond = step * max(np.float32(0), 1 - np.float32(_DEEPEST_MARK) / share)
+                    step = beyond if is_mark or abs(beyond) > abs(step + lift) else step + lift
             found[0, y, x], found[1, y, x], found[2, y, x] = step, step / limits[y, x, 0], hue / limits[y, x, 1]
     return found[0], found[1], found[2]
 

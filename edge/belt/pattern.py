@@ -23,10 +23,10 @@ class Pattern:
         if not self.size:
             return cells
         wiped, brush = cells.copy(), np.ones((1, self.size), np.uint8)
+        # Beyond the frame is taken to be belt, so that a mark at its edge goes too.
+        first, second, beyond = (cv2.erode, cv2.dilate, 0) if self.light else (cv2.dilate, cv2.erode, 255)
         for start, end in self.lanes:
-            wiped[start:end] = cv2.morphologyEx(
-                cells[start:end], cv2.MORPH_OPEN if self.light else cv2.MORPH_CLOSE, brush
-            )
+            wiped[start:end] = second(first(cells[start:end], brush, borderValue=(beyond,) * 3), brush)
         return wiped
 
 
@@ -36,9 +36,10 @@ def find_pattern(samples: Sequence[Array], empty: bool) -> Pattern:
     plane = int(np.abs(np.diff(chosen[:4].astype(int), axis=2)).sum(axis=(0, 1, 2)).argmax())
     grey, (height, width) = chosen[..., plane].astype(np.float32), chosen.shape[1:3]
     detail = grey - np.stack([cv2.blur(each, (width // 4 | 1, 1)) for each in grey])
-    strength = np.quantile(np.abs(detail).mean(axis=2), 1 - _ALWAYS, axis=0)
+    thirds = [np.abs(third).mean(axis=2) for third in np.array_split(detail, 3, axis=2)]
+    strength = np.quantile(np.min(thirds, axis=0), 1 - _ALWAYS, axis=0)
     if len(grey) >= 8:  # what stands still, like a bed of rollers, is part of the picture of the belt
-        strength *= np.abs(detail.mean(axis=0)).mean(axis=1) < 0.75 * strength
+        strength *= np.abs(detail.mean(axis=0)).mean(axis=1) < 0.75 * np.abs(detail).mean(axis=(0, 2))
     signs = np.clip(detail / (2 * strength[:, None] + 1), -1, 1)  # so that a part does not outweigh the marks
     alike = np.fft.irfft((np.abs(np.fft.rfft(signs, 2 * width)) ** 2).mean(axis=0))[:, : width // 4]
     alike = alike / (alike[:, :1] + 1e-6) * width / (width - np.arange(width // 4))
@@ -47,10 +48,15 @@ def find_pattern(samples: Sequence[Array], empty: bool) -> Pattern:
     marked = (strength > _FAINT) & (back.max(axis=1) > 0.6)
     if marked.sum() < 2:
         return Pattern()
+    marked &= back.max(axis=1) > 0.55 * back[marked].max()  # a busy lane's parts repeat a little, by chance
     periods = (back[marked] >= 0.7 * back[marked].max(axis=1, keepdims=True)).argmax(axis=1)
     period = int(np.quantile(periods, 0.75) * 1.15) + 1
     # Evenly spaced parts repeat too, but in few lanes, or with long steps.
-    if not empty and marked.mean() < 0.75 and (len(_runs(marked)) < 2 or period > width / 8):
+    if (
+        not empty
+        and marked.mean() < 0.75
+        and (len(_runs(marked)) < 2 or np.ptp(np.flatnonzero(marked)) < height / 4 or period > width / 8)
+    ):
         return Pattern()
     lanes = cv2.dilate(marked.astype(np.uint8)[:, None], np.ones((2 * int(_SPARE * height) + 1, 1)))[:, 0] > 0
     # The belt is the level that the plain lanes have or, without any, the commoner one.

@@ -72,6 +72,7 @@ def find_shapes(
 
 def _patches(cells: Array, strength: Array, mask: Array, method: Method, usual: Usual) -> list[Shape]:
     """What is unlike the belt, cut apart where it seems to be several parts."""
+    unbridged = mask
     if method.cut != "creases" and usual.radius > 5:
         mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _BRIDGE if method.cut == "none" else _SQUARE)
     if usual.radius > 5:
@@ -84,21 +85,41 @@ def _patches(cells: Array, strength: Array, mask: Array, method: Method, usual: 
     for outline in _outlines(mask):
         pieces = [whole := _measure(outline, cells, strength)]
         if _may_be_several(whole, method, usual):
-            outlines = _cut(whole, mask, creases, usual) or [outline]
+            outlines = _cut(whole, unbridged if usual.alike else mask, creases, usual) or [outline]
             if usual.alike:
                 if min(_area(each)[0] for each in outlines) < 0.6 * usual.area and inside(whole, cells):
                     outlines = min(outlines, cut_by_size(outline, usual.area), key=lambda cut: _oddness(cut, usual))
                 outlines = [piece for each in outlines for piece in cut_by_size(each, usual.area)]
             pieces = [_measure(each, cells, strength) for each in outlines]
         shapes += [each for each in pieces if _is_part(each, usual, len(cells))]
-    return shapes
+    return _joined(shapes, cells, strength, usual)
+
+
+def _joined(shapes: list[Shape], cells: Array, strength: Array, usual: Usual) -> list[Shape]:
+    """Where some of a part has the belt's colour, it falls into ragged pieces that together have the usual size."""
+    pieces = [at for at, shape in enumerate(shapes) if shape.area < 0.6 * usual.area and inside(shape, cells)]
+    joined: dict[int, Shape] = dict(enumerate(shapes))
+    for at in pieces[:20]:
+        piece = joined[at]
+        x, y, width, height = piece.box
+        for index, other in joined.items():
+            left, top, across, down = other.box
+            apart = max(left - x - width, x - left - across, top - y - height, y - top - down)
+            ragged = usual.alike or min(piece.solidity, other.solidity) < _CONVEX
+            if index != at and ragged and apart < usual.radius / 2 and other.area < 0.85 * usual.area:
+                hull = cv2.convexHull(np.concatenate([piece.outline, other.outline]))
+                if cv2.contourArea(hull) < 1.4 * usual.area:
+                    joined[index] = _measure(hull, cells, strength)._replace(sharpness=other.sharpness)
+                    del joined[at]
+                    break
+    return list(joined.values())
 
 
 def _strays(cells: Array, strength: Array, covered: Array, shapes: list[Shape], usual: Usual) -> list[Shape]:
     """A part of another kind must not be missed for being dark, or not round. Shadows lie against their parts."""
     boxes, strays = np.array([shape.box for shape in shapes]).reshape(-1, 4), []
     middles = boxes[:, :2] + boxes[:, 2:] / 2
-    for outline in _outlines(cv2.morphologyEx(covered, cv2.MORPH_OPEN, _SQUARE)):
+    for outline in _outlines(_without_seams(cv2.morphologyEx(covered, cv2.MORPH_OPEN, _SQUARE))):
         x, y, width, height = cv2.boundingRect(outline)
         within = min(x, y, covered.shape[1] - x - width, covered.shape[0] - y - height) > 0
         if not within or width * height < usual.area / 4:
@@ -157,7 +178,7 @@ def _cut(shape: Shape, mask: Array, creases: Array | None, usual: Usual) -> list
     gaps[1:-1, 1:-1] &= ~mask[window]
     for gap in cv2.findContours(gaps, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]:
         area, solidity = _area(gap)
-        if creases is not None or solidity < 0.9 or area < 6:
+        if creases is not None or solidity < 0.9 or area < max(6, usual.alike * usual.area / 8):
             cv2.drawContours(patch, [gap], -1, (0,), cv2.FILLED)
     near = None if creases is None else cv2.copyMakeBorder(creases[window], 1, 1, 1, 1, cv2.BORDER_CONSTANT)
     return [outline + np.array([x - 1, y - 1], np.int32) for outline in split(patch, near, 0.5 * usual.radius)]
@@ -167,7 +188,11 @@ def _is_part(shape: Shape, usual: Usual, lanes: int) -> bool:
     """Not a speck, a stain, a soft shadow, or something that lies across the whole belt."""
     faint = shape.contrast < usual.contrast / 2
     return (
-        shape.area >= max(_LEAST_CELLS, usual.area / (4 if faint else 16))
+        shape.area
+        >= max(
+            _LEAST_CELLS,
+            usual.area / (4 if faint else 16 if shape.contrast < 0.8 * usual.contrast or usual.alike else 50),
+        )
         and shape.contrast > 1.4
         and shape.sharpness > (0.6 if faint else 0.3)
         and shape.box[3] < 0.98 * lanes

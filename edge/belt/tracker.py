@@ -45,7 +45,7 @@ class Track:
     @property
     def vote(self) -> float:
         """What has never moved says less and less about the belt."""
-        return 0.0 if self.misses > 2 else 1.0 if self.given or self.credit > _ENOUGH / 2 else 1.5 / (2 + self.hits)
+        return 0.0 if self.misses > 2 else 1.0 if self.credit > _ENOUGH / 2 else 1.5 / (2 + self.hits)
 
     def trust(self) -> None:
         """It is given out when it crosses, whether or not it is seen again."""
@@ -138,10 +138,9 @@ class Tracker:
         gain = 1.0 if 0.75 < ratio < 1.33 or not track.whole or track.hits < 3 else 0.3
         ridden = track.along + self.travel
         along = ridden + gain * (seen.along - ridden)
-        # Only what agrees with the belt's travel counts, so jitter and changes of shape earn nothing.
-        earned = min(max(travel, min(0.0, 2 * self.travel)), max(0.0, 2 * self.travel))
-        if earned > 0 or track.credit < _ENOUGH:  # a belt that backs up takes nothing from a proven part
-            track.credit = min(_MOST, track.credit + earned)
+        # Jitter cancels out. A belt that backs up takes nothing from a proven part.
+        if self.travel >= -_STILL / 2 or track.credit < _ENOUGH:
+            track.credit = min(_MOST, track.credit + travel)
         track.along, track.across = along, track.across + gain * (seen.across - track.across)
         track.length += gain * (seen.length - track.length)
         track.width += gain * (seen.width - track.width)
@@ -163,7 +162,7 @@ class Tracker:
             for gone in reversed(self._backed_out):
                 if abs(gone.across - seen.across) < max(gone.width, seen.width) / 2:
                     self._backed_out.remove(gone)
-                    track.given = True
+                    track.given, track.credit = True, _ENOUGH
                     return track
             track.given = any(other.given and other.overlaps(seen) for other in self.tracks)
             if first:  # it has less of the way left in which to prove itself

@@ -18,6 +18,7 @@ from edge.station.camera import CameraSettings
 
 _NO_FRAMES_NS = 2_000_000_000
 _SILENCE_NS = 1_000_000_000
+_BACKLOG_NS = 100_000_000
 _FAR_MM = 1000
 _FILE_FPS = 30
 
@@ -66,9 +67,10 @@ class FreeRunning:
         self._follower, self._camera, self._now = follower, camera, now
         self._arrivals, self._pace = Arrivals(camera, now), Pace(None if camera.live else settings.fps, now)
         self._delay_ns, self._fps = int(settings.min_delay_ms * 1e6), settings.fps or _FILE_FPS
+        self._timed = camera.live or bool(settings.fps)
         self._odometer = Odometer()
         self._unplaced: deque[Batch] = deque()
-        self._frames, self._shown_ns = 0, 0
+        self._frames, self._shown_ns, self._skipped = 0, 0, False
         self._error: Missed | None = None
         self.patience_s, self.reached_ns, self.reached_mm = 0.0, 0, -math.inf
 
@@ -119,6 +121,10 @@ class FreeRunning:
             return None
         received_ns = self._now()
         exposed_ns = arrived_ns - self._delay_ns if self._camera.live else due_ns
+        # A line that has fallen behind catches up on every other frame, which is enough to follow the parts.
+        self._skipped = self._timed and not self._skipped and received_ns - exposed_ns > _BACKLOG_NS
+        if self._skipped:
+            return None
         try:
             batch, scene = self._follower.follow(
                 shot, exposed_ns, exposed_ns / 1e9 if self._camera.live else self._frames / self._fps

@@ -67,12 +67,14 @@ class Tracker:
         self.speed = 0.0  # in lengths of the frame a second
         self._backed_out: deque[Track] = deque(maxlen=MAX_TRACKS)  # given out, and then carried back out of sight
         self._last: tuple[int, float] | None = None
+        self._first_ns = 0
         self._reversed = 0.0  # how far the belt is behind the furthest that it has been
         match(np.zeros((1, 5)), np.zeros((1, 4)), 0.0)  # compiled before the first part
 
     def update(self, detections: Sequence[Detection], at_ns: int, clock_s: float, gap: bool = False) -> list[Track]:
         """The parts that have now crossed, in order. After a `gap` in the frames, a match is only a guess."""
         first = self._last is None
+        self._first_ns = at_ns if first else self._first_ns
         before_ns, before_s = self._last or (at_ns, clock_s)
         self._last, elapsed_s = (at_ns, clock_s), clock_s - before_s
         tracks, self.travel = self.tracks, self.speed * elapsed_s
@@ -108,6 +110,8 @@ class Tracker:
         taken = set(owners)
         new = [self._begin(index, each, first) for index, each in enumerate(detections) if index not in taken]
         self.tracks += new[: MAX_TRACKS - len(self.tracks)]
+        # What would have crossed before the first frame is not this run's.
+        crossed = [track for track in crossed if (track.crossed_ns or 0) >= self._first_ns]
         return sorted(crossed, key=lambda track: track.crossed_ns or 0)
 
     def _proven(self, track: Track) -> bool:

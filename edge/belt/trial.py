@@ -76,7 +76,7 @@ class _Trial:
         """The usual part and the shapes depend on each other, so it takes two passes."""
         usual = _usual(self._shapes(method, usual))
         frames = self._frames if usual.area else []
-        found = [(at, shape) for at, each in enumerate(frames) for shape in _whole(*each, method, usual)]
+        found = [(at, shape) for at, (cells, seen) in enumerate(frames) for shape in _whole(cells, seen, method, usual)]
         shapes = [shape for _, shape in found]
         if len(shapes) < _ENOUGH:
             return Result(method, Usual())

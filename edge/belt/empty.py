@@ -77,7 +77,7 @@ def learn_empty(samples: Sequence[Array], empty: bool = False) -> EmptyBelt:
     coarse = _middle(logs[:, ::8, ::8])
     # The light is judged by the steadier cells, apart from black bars.
     swings = logs[:, ::8, ::8].std(axis=0).sum(axis=2) + (coarse.max(axis=2) < LOGS[8])
-    steady = swings <= np.quantile(swings, 0.4)
+    steady = swings <= np.quantile(swings, 0.15)
     for each in logs:
         each -= _commonest((each[::8, ::8] - coarse)[steady])
     colours = _middle(logs) if empty else _under_parts(logs, _middle(logs))

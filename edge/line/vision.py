@@ -97,5 +97,5 @@ def _compile() -> None:
     belt = learn([empty], "right").belt
     light = belt.light(empty)
     for method in (Method(), Method(cut="creases"), Method(cut="rims")):
-        _, covered = find_shapes(cells, belt.compare(cells, cells, light), method, Usual(250, 9, 5))
+        _, covered = find_shapes(cells, belt.compare(cells, cells, light), method, Usual(250, 9, 5, alike=True))
     belt.adapt(cells, light, covered, 0.1)

@@ -82,6 +82,16 @@ def test_fast_parts_in_single_file(tmp_path, speed, offset):
     assert outcomes(play(from_file(tmp_path, frames), frames)) == ["sorted"] * 10
 
 
+def test_large_parts_that_cover_most_of_the_belt(tmp_path):
+    frames = []
+    for travel in range(0, 1100, 20):
+        picture = np.full((210, 320), 100, np.uint8)
+        for part in range(3):
+            cv2.rectangle(picture, (travel - 220 - 270 * part, 20, 170, 170), 240, cv2.FILLED)
+        frames.append(Shot(Frame.of(picture)))
+    assert outcomes(play(from_file(tmp_path, frames), frames)) == ["sorted"] * 3
+
+
 def test_a_part_that_stops_on_the_line(tmp_path):
     """Field fault 13."""
     halt = 160 + np.random.default_rng(0).integers(-2, 3, 100)

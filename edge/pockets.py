@@ -6,16 +6,14 @@ from typing import Annotated, Literal
 
 import cv2
 import numpy as np
-from pydantic import ConfigDict, Field, PositiveInt, ValidationError, model_validator
+from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
-from edge.errors import SortlineError
 from edge.files import write_whole
 from edge.frame import Array, Box
-from edge.settings import Settings, explain
+from edge.settings import Settings, read_json
 from edge.station.line import MAX_ROWS
 
 FORMAT = 1
-MAX_BYTES = 16 << 20
 MAX_POCKETS = 32
 MIN_CELLS = 8  # along a pocket's side
 Direction = Literal["left", "right", "up", "down"]
@@ -59,19 +57,7 @@ class Pockets(Settings):
 
     @classmethod
     def read(cls, path: Path) -> "Pockets":
-        again = "run sortline calib pockets"
-        try:
-            if path.stat().st_size > MAX_BYTES:
-                raise ValueError("it is over 16 MB")
-            content = path.read_bytes()
-            if (version := json.loads(content)["format"]) > FORMAT:
-                raise SortlineError(f"{path} has format {version}, from a newer sortline; upgrade this one")
-            return cls.model_validate_json(content)
-        except OSError as error:
-            raise SortlineError(f"cannot read the pockets file {path}: {error.strerror}; {again}") from error
-        except (ValueError, LookupError, TypeError, RecursionError) as error:
-            cause = explain(error) if isinstance(error, ValidationError) else error
-            raise SortlineError(f"{path} is damaged or not a pockets file ({cause}); {again}") from error
+        return read_json(cls, path, "pockets file", "run sortline calib pockets", FORMAT, max_mb=16)
 
     @model_validator(mode="after")
     def _fits_the_frame(self) -> "Pockets":

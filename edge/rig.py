@@ -1,17 +1,15 @@
 """The rig file: what calibration found out about a station's cameras. docs/calibration.md has the format."""
 
-import json
 from pathlib import Path
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from edge.errors import SortlineError
 from edge.files import write_whole
-from edge.settings import Settings, explain
+from edge.settings import Settings, read_json
 
 FORMAT = 1
-MAX_BYTES = 1 << 20
 _ROUNDING = 1e-3  # for figures that were typed in
 Vector = tuple[float, float, float]
 Matrix = tuple[Vector, Vector, Vector]
@@ -83,15 +81,4 @@ class Rig(Settings):
 
     @classmethod
     def read(cls, path: Path) -> "Rig":
-        try:
-            if path.stat().st_size > MAX_BYTES:
-                raise ValueError("it is over 1 MB")
-            content = json.loads(path.read_bytes())
-            if content["format"] > FORMAT:
-                raise SortlineError(f"{path} has format {content['format']}, from a newer sortline; upgrade this one")
-            return cls.model_validate(content)
-        except OSError as error:
-            raise SortlineError(f"cannot read the rig {path}: {error.strerror}") from error
-        except (ValueError, LookupError, TypeError, RecursionError) as error:
-            cause = explain(error) if isinstance(error, ValidationError) else error
-            raise SortlineError(f"{path} is damaged or not a rig file ({cause}); calibrate again") from error
+        return read_json(cls, path, "rig file", "calibrate again", FORMAT, max_mb=1)

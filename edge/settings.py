@@ -1,9 +1,15 @@
 """The base of everything that is read from a station file or a model's manifest."""
 
 import difflib
-from typing import Any
+import json
+from pathlib import Path
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from edge.errors import SortlineError
+
+Kind = TypeVar("Kind", bound="Settings")
 
 
 class Settings(BaseModel):
@@ -16,6 +22,22 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}; {suggest(key, list(cls.model_fields))}")
         return given
+
+
+def read_json(kind: type[Kind], path: Path, what: str, fix: str, newest: int, max_mb: int) -> Kind:
+    """A file that sortline wrote, with a `format` number."""
+    try:
+        if path.stat().st_size > max_mb << 20:
+            raise ValueError(f"it is over {max_mb} MB")
+        content = json.loads(path.read_bytes())
+        if content["format"] > newest:
+            raise SortlineError(f"{path} has format {content['format']}, from a newer sortline; upgrade this one")
+        return kind.model_validate_json(json.dumps(content))
+    except OSError as error:
+        raise SortlineError(f"cannot read the {what} {path}: {error.strerror}; {fix}") from error
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        cause = explain(error) if isinstance(error, ValidationError) else error
+        raise SortlineError(f"{path} is damaged or not a {what} ({cause}); {fix}") from error
 
 
 def suggest(word: str, known: list[str]) -> str:

@@ -6,33 +6,21 @@ from dataclasses import replace
 
 from edge.camera import Camera, Missed, Shot
 from edge.camera.pairing import FramePairing
-from edge.errors import SortlineError
+from edge.camera.several import SeveralCameras
 from edge.frame import Frame
 
 
-class CameraGroup:
+class CameraGroup(SeveralCameras):
     """Without the first camera's frame a trigger is missed. Without another's, it only lacks that view."""
 
     def __init__(self, cameras: Sequence[Camera], wire_delay_ns: int | None) -> None:
         """`wire_delay_ns` is how long a frame may take when a wire triggers the cameras, and None otherwise."""
-        self._cameras = cameras
-        self.live, self.length = cameras[0].live, cameras[0].length
-        if len({camera.length for camera in cameras}) > 1:
-            counts = ", ".join(str(camera.length) for camera in cameras)
-            raise SortlineError(f"the videos have {counts} frames, so they cannot be matched; record them together")
+        super().__init__(cameras)
         # On a wire, each further camera is paired with the first.
         self._pairings = [FramePairing(wire_delay_ns) for _ in cameras[1:]] if wire_delay_ns else []
         self._first: Shot | Missed | None = None
         self._told = False  # whether its trigger was given out as missed before it came
         self._partners: dict[int, Frame | None] = {}  # of the first camera's frame, as far as they are settled
-
-    def start(self, free: bool = False) -> None:
-        for camera in self._cameras:
-            camera.start(free)
-
-    def trigger(self) -> None:
-        for camera in self._cameras:
-            camera.trigger()
 
     def grab(self, timeout_s: float) -> Shot | Missed | None:
         if self._pairings:
@@ -41,10 +29,6 @@ class CameraGroup:
         if isinstance(first, Shot):
             return replace(first, others=tuple(shot.frame if isinstance(shot, Shot) else None for shot in others))
         return first or (Missed("the first camera sent no frame") if any(others) else None)
-
-    def close(self) -> None:
-        for camera in self._cameras:
-            camera.close()
 
     def _grab_wired(self, timeout_s: float) -> Shot | Missed | None:
         """A frame that waits stays valid, since its camera is not asked again until it has been given out."""

@@ -4,27 +4,14 @@ import time
 
 from edge.camera import Camera, Missed, Shot
 from edge.camera.pairing import FramePairing
-from edge.errors import SortlineError
+from edge.camera.several import SeveralCameras
 
 
-class CameraPair:
+class CameraPair(SeveralCameras):
     def __init__(self, left: Camera, right: Camera, wire_delay_ns: int | None) -> None:
         """`wire_delay_ns` is how long a frame may take when a wire triggers the cameras, and None otherwise."""
-        self._cameras = left, right
+        super().__init__((left, right))
         self._pairing = FramePairing(wire_delay_ns) if wire_delay_ns else None
-        self.live, self.length = left.live, left.length
-        if left.length != right.length:
-            raise SortlineError(
-                f"the left video has {left.length} frames and the right one {right.length}, so they cannot be paired"
-            )
-
-    def start(self, free: bool = False) -> None:
-        for camera in self._cameras:
-            camera.start(free)
-
-    def trigger(self) -> None:
-        for camera in self._cameras:
-            camera.trigger()
 
     def grab(self, timeout_s: float) -> Shot | Missed | None:
         if self._pairing:
@@ -39,7 +26,3 @@ class CameraPair:
             return Shot(left.frame, left.source, right.frame)
         missed = [shot for shot in (left, right) if isinstance(shot, Missed)]
         return missed[0] if missed else (left or right) and Missed("only one camera sent a frame")
-
-    def close(self) -> None:
-        for camera in self._cameras:
-            camera.close()

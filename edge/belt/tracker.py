@@ -67,14 +67,13 @@ class Tracker:
         self.speed = 0.0  # in lengths of the frame a second
         self._backed_out: deque[Track] = deque(maxlen=MAX_TRACKS)  # given out, and then carried back out of sight
         self._last: tuple[int, float] | None = None
-        self._first_ns = 0
+        self._gone = self._age_s = 0.0  # since the first frame
         self._reversed = 0.0  # how far the belt is behind the furthest that it has been
         match(np.zeros((1, 5)), np.zeros((1, 4)), 0.0)  # compiled before the first part
 
     def update(self, detections: Sequence[Detection], at_ns: int, clock_s: float, gap: bool = False) -> list[Track]:
         """The parts that have now crossed, in order. After a `gap` in the frames, a match is only a guess."""
         first = self._last is None
-        self._first_ns = at_ns if first else self._first_ns
         before_ns, before_s = self._last or (at_ns, clock_s)
         self._last, elapsed_s = (at_ns, clock_s), clock_s - before_s
         tracks, self.travel = self.tracks, self.speed * elapsed_s
@@ -85,6 +84,7 @@ class Tracker:
             owners, travels = (each.tolist() for each in found)
             if gap and not self._recognised(detections, owners, travels):
                 self.travel, owners = self.speed * elapsed_s, [-1] * len(tracks)
+        self._gone, self._age_s = self._gone + self.travel, self._age_s + elapsed_s
         if max(owners, default=-1) >= 0 and not gap:
             self._reversed = max(0.0, self._reversed - self.travel)
             if elapsed_s > 0:
@@ -110,18 +110,19 @@ class Tracker:
         taken = set(owners)
         new = [self._begin(index, each, first) for index, each in enumerate(detections) if index not in taken]
         self.tracks += new[: MAX_TRACKS - len(self.tracks)]
-        # What would have crossed before the first frame is not this run's.
-        crossed = [track for track in crossed if (track.crossed_ns or 0) >= self._first_ns]
         return sorted(crossed, key=lambda track: track.crossed_ns or 0)
 
     def _proven(self, track: Track) -> bool:
-        """One that had not proved itself at the middle needs more, and must not be a second track of the same part."""
+        """A track that is late to prove itself needs more, and must be neither a twin nor there from the start."""
         if track.credit < track.needs:
             track.needs = max(track.needs, _ENOUGH_LATE) if track.along > MIDDLE + _ENOUGH / 2 else track.needs
             return False
-        twin = track.needs > _ENOUGH and any(other.given and other.overlaps(track, 0.5) for other in self.tracks)
+        doubted = track.needs > _ENOUGH and (
+            track.along - max(self._gone, self.speed * self._age_s) > MIDDLE - _ENOUGH_LATE
+            or any(other.given and other.overlaps(track, 0.5) for other in self.tracks)
+        )
         track.given = True
-        return not twin
+        return not doubted
 
     def _recognised(self, detections: Sequence[Detection], owners: list[int], travels: list[float]) -> bool:
         """Whether the parts that should still be in sight all lie as they did. Otherwise, others have come."""

@@ -37,7 +37,7 @@ def choose(belt: EmptyBelt, samples: Sequence[Array], cut: Cut | None = None) ->
         return replace(first, cut="necks" if cut in (None, "rims") else cut), Usual()
 
     def score(result: Result) -> float:
-        kept = _kept(plain, result) ** (4 * plain.quality**2)  # what a poor method finds is no yardstick
+        kept = _kept(plain, result) ** (2 if plain.quality > 0.55 else 0)  # what a poor method finds is no yardstick
         return float(result.quality * min(1.0, result.area / (_EXPLAINED * plain.area)) * kept)
 
     def better(result: Result, margin: float) -> Result:

@@ -8,12 +8,13 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 
 from calib.board import Board, View
-from calib.pictures import Take, convert
+from calib.pictures import Take
 from calib.views import Finder, choose_finder, look
 from edge.camera import Camera, Shot
 from edge.camera.sources import open_camera
 from edge.errors import LineFaultError, SortlineError
 from edge.frame import Array
+from edge.images import convert
 from edge.station.camera import CameraSettings
 
 # How far the corners move, as a share of the frame's diagonal: from frame to frame, and from every view that is kept.

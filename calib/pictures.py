@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import cv2
-
 from edge.camera.matching import match_files
-from edge.frame import Array, Frame, Layout
-from edge.images import read_frame, require_images
+from edge.frame import Array
+from edge.images import convert, read_frame, require_images
 
 Dropped = dict[str, str]  # why each view was left out, by name
 
@@ -20,12 +18,6 @@ class Take:
 
     name: str
     read: Callable[[], list[Array]]  # a grey picture for each camera
-
-
-def convert(frame: Frame, to: str) -> Array:
-    """A copy in "GRAY" or "BGR"."""
-    layout = {Layout.MONO: "GRAY", Layout.BGR: "BGR", Layout.RGB: "RGB"}.get(frame.layout, f"Bayer{frame.layout.name}")
-    return frame.pixels.copy() if layout == to else cv2.cvtColor(frame.pixels, getattr(cv2, f"COLOR_{layout}2{to}"))
 
 
 def from_folders(folders: Sequence[Path], bits: int | None) -> tuple[list[Take], Dropped]:

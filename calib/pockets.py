@@ -8,10 +8,10 @@ import numpy as np
 
 from edge.errors import SortlineError
 from edge.frame import Array, Frame
+from edge.images import as_image
 from edge.pockets import MAX_POCKETS, MIN_CELLS, Direction, Pockets
 from edge.station.line import MAX_ROWS
 from edge.vision.occupancy import Empty, Occupancy, has_waist, reduced, to_planes
-from edge.vision.snapshot import as_image
 
 MIN_FRAMES = 8
 _FINE = 600  # cells along the frame's longer side, while the pockets' size is not known

@@ -10,11 +10,10 @@ from edge.camera import Shot
 from edge.camera.sources import open_camera
 from edge.errors import SortlineError
 from edge.frame import Array, Frame
-from edge.images import SAMPLE_TYPES, read_frame
+from edge.images import SAMPLE_TYPES, as_image, read_frame
 from edge.pockets import Pockets
 from edge.station.camera import CameraSettings
 from edge.vision.occupancy import Occupancy
-from edge.vision.snapshot import as_image
 
 _log = logging.getLogger("sortline")
 

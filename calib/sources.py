@@ -5,10 +5,10 @@ from pathlib import Path
 
 from calib.board import Board
 from calib.live import capture, snapshot
-from calib.pictures import Dropped, Take, convert, from_folders
+from calib.pictures import Dropped, Take, from_folders
 from edge.errors import SortlineError
 from edge.frame import Array
-from edge.images import SAMPLE_TYPES, read_frame
+from edge.images import SAMPLE_TYPES, convert, read_frame
 from edge.station import read_station
 from edge.station.camera import CameraSettings
 

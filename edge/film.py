@@ -14,10 +14,10 @@ import numpy as np
 from edge.errors import SortlineError
 from edge.files import check_writable
 from edge.frame import Array, Frame
+from edge.images import as_image
 from edge.line.found import Scene
 from edge.line.loop import Line
 from edge.station import Station
-from edge.vision.snapshot import as_image
 
 log = logging.getLogger("sortline")
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edge.errors import SortlineError, UnreadableImageError
 from edge.files import write_whole
-from edge.frame import Array, Frame, check_size
+from edge.frame import Array, Frame, Layout, check_size
 
 Image.MAX_IMAGE_PIXELS = None  # `check_size` has a lower limit, and a clearer message
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # about damage that is reported here anyway
@@ -119,3 +119,14 @@ def write_image(path: Path, image: Array) -> None:
     if not encoded:
         raise SortlineError(f"cannot save a {image.shape[1]}x{image.shape[0]} image as {path.name}; use .tiff")
     write_whole(path, content.tobytes())
+
+
+def convert(frame: Frame, to: str) -> Array:
+    """A copy in "GRAY" or "BGR"."""
+    layout = {Layout.MONO: "GRAY", Layout.BGR: "BGR", Layout.RGB: "RGB"}.get(frame.layout, f"Bayer{frame.layout.name}")
+    return frame.pixels.copy() if layout == to else cv2.cvtColor(frame.pixels, getattr(cv2, f"COLOR_{layout}2{to}"))
+
+
+def as_image(frame: Frame) -> Array:
+    """BGR or grey, as OpenCV takes it: the frame's own pixels, if they are that already."""
+    return frame.pixels if frame.layout in (Layout.MONO, Layout.BGR) else convert(frame, "BGR")

@@ -10,6 +10,7 @@ from edge.backend.cpu import CpuBackend
 from edge.backend.cpu.network import OnnxNetwork
 from edge.errors import SortlineError
 from edge.frame import Array, Frame
+from edge.images import as_image
 from edge.model.examples import Examples
 from edge.model.file import ModelFile
 from edge.model.parity import check_unaltered
@@ -17,7 +18,7 @@ from edge.model.teach import Teaching, emptied
 from edge.rig import Rig
 from edge.vision.features import Extractor
 from edge.vision.locate import Region
-from edge.vision.snapshot import Snapshot, as_image
+from edge.vision.snapshot import Snapshot
 from train.augment import rim_colour, views
 from train.dataset import Dataset, part_of
 from train.evaluate import score

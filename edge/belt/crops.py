@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from edge.frame import Array, Box, Frame
+from edge.images import as_image
 from edge.vision.locate import Locating, Region
-from edge.vision.snapshot import as_image, snapshot
+from edge.vision.snapshot import snapshot
 
 _CROP_MARGIN = 1.06
 

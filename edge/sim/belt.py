@@ -31,7 +31,7 @@ def render(kind: str, random: np.random.Generator, noise: float = 4.0) -> Array:
     y, x = np.ogrid[-1 : 1 : HEIGHT * 1j, -1 : 1 : WIDTH * 1j]
     falloff = (1 - 0.1 * x * x - 0.1 * y * y).astype(np.float32)
     scene: Array = cv2.merge([falloff * level for level in (70, 84, 58)])
-    colours, cover = _part(kind, random)
+    colours, cover = render_part(kind, random)
     left, top = random.integers(60, WIDTH - _PATCH - 60), random.integers(40, HEIGHT - _PATCH - 40)
     under = scene[top : top + _PATCH, left : left + _PATCH]
     under *= 1 - 0.4 * cv2.blur(np.roll(cover, (8, 5), (0, 1)), (15, 15))[..., None]
@@ -40,7 +40,7 @@ def render(kind: str, random: np.random.Generator, noise: float = 4.0) -> Array:
     return cv2.addWeighted(scene, random.uniform(0.9, 1.1), grain, noise, 0, dtype=cv2.CV_8U)
 
 
-def _part(kind: str, random: np.random.Generator) -> tuple[Array, Array]:
+def render_part(kind: str, random: np.random.Generator) -> tuple[Array, Array]:
     """Its colours, and how much of each pixel it covers."""
     y, x = np.mgrid[:_PATCH, :_PATCH].astype(np.float32) - _PATCH / 2
     angle, length = random.uniform(0, 2 * np.pi), random.uniform(95, 115)

@@ -14,7 +14,7 @@ from edge.camera import Shot
 from edge.camera.files import Playback
 from edge.frame import Array, Frame
 from edge.sim.belt import KINDS
-from edge.sim.belt import _part as draw_egg
+from edge.sim.belt import render_part as draw_egg
 
 Colour = tuple[int, int, int]  # blue, green, red
 PATTERNS = ("plain", "grain", "holes", "ribs", "mesh", "seams")

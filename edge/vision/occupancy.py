@@ -9,10 +9,10 @@ import numpy as np
 
 from edge.errors import SortlineError
 from edge.frame import Array, Box, Frame
+from edge.images import as_image
 from edge.pockets import Pockets
 from edge.vision.locate import Region
 from edge.vision.prepare import Preprocessing
-from edge.vision.snapshot import as_image
 
 _SHADOW = 0.6  # of the light, which a part's shadow leaves
 _MIN_CONTRAST = 10  # grey levels outside what the empty carriers show

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from edge.frame import Array, Frame
+from edge.images import as_image
 from edge.vision.contrasts import contrasts
 from edge.vision.locate import Locating, Region
 from edge.vision.outline import sharpen, trace
-from edge.vision.snapshot import as_image
 
 _GRIDS = (96, 192, 384)  # few, since the background's fit is prepared for each
 _MIN_WIDTH_CELLS = 16

@@ -5,21 +5,13 @@ import json
 import zipfile
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from edge.errors import SortlineError
 from edge.frame import Array, Box, Frame, Layout
+from edge.images import as_image
 from edge.vision.locate import Region
 from edge.vision.prepare import Windows
-
-_TO_BGR = {
-    Layout.RGB: cv2.COLOR_RGB2BGR,
-    Layout.RGGB: cv2.COLOR_BayerRGGB2BGR,
-    Layout.GRBG: cv2.COLOR_BayerGRBG2BGR,
-    Layout.GBRG: cv2.COLOR_BayerGBRG2BGR,
-    Layout.BGGR: cv2.COLOR_BayerBGGR2BGR,
-}
 
 
 @dataclass(frozen=True)
@@ -75,8 +67,3 @@ def snapshot(frame: Frame, region: Region, right: Frame | None = None) -> Snapsh
     crop = Box(*window.rows[0][4:])
     box = region.box._replace(x=region.box.x + crop.x - region.crop.x, y=region.box.y + crop.y - region.crop.y)
     return Snapshot(Frame(window.pixels[0].copy(), frame.layout), replace(region, box=box, crop=crop))
-
-
-def as_image(frame: Frame) -> Array:
-    """BGR or grey, as OpenCV takes it."""
-    return cv2.cvtColor(frame.pixels, _TO_BGR[frame.layout]) if frame.layout in _TO_BGR else frame.pixels

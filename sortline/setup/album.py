@@ -11,9 +11,8 @@ from pathlib import Path
 from edge.camera.matching import sides
 from edge.errors import SortlineError
 from edge.frame import Frame
-from edge.images import list_images, write_image
+from edge.images import as_image, list_images, write_image
 from edge.station import Station
-from edge.vision.snapshot import as_image
 from train.dataset import part_of
 
 _QUEUE_BYTES = 256 << 20

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from calib.pictures import convert
 from edge.frame import Array, Frame
+from edge.images import convert
 from edge.vision.locate import Locating, locate
 from sortline.setup.finding import Finding
 

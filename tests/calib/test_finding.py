@@ -8,10 +8,11 @@ import pytest
 
 from calib.board import Board, View
 from calib.fit import move, project
-from calib.pictures import Take, convert
+from calib.pictures import Take
 from calib.views import survey
 from edge.errors import SortlineError
 from edge.frame import Layout
+from edge.images import convert
 from tests.calib.rendering import CHESSBOARD, LEFT, placed, render
 from tests.support.pictures import in_layout
 

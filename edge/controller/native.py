@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from edge.clock import Clock
 from edge.controller import Event, Order, wire
@@ -57,6 +58,10 @@ class NativeController:
 
     def close(self) -> None:
         if self._port:
+            if self.permitted:  # or the belt would run, and gates fire for abandoned parts, until the silence tells
+                self._host.halt()
+                with suppress(LineFaultError):
+                    self._flush()
             self._port.close()
         self._port = None
 

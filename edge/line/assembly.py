@@ -41,6 +41,8 @@ def open_line(
     kind, settings = station.line.trigger, station.camera[0]
     with ExitStack() as stack:
         camera = stack.enter_context(closing(ReopeningCamera(open_camera)))
+        if station.controller.port == "sim" and not camera.live and not settings.fps:
+            station = _untimed(station)
         if kind == "vision":
             trigger: Trigger = FreeRunning(vision_follower(station, jobs), camera, settings, time.monotonic_ns)
         else:
@@ -63,9 +65,9 @@ def open_line(
         line = Line(station, jobs, camera, trigger, controller, first_part)
         if simulated:
             line.hooks.stopping.append(partial(simulated.feed, 0))
+        camera.start(free=kind == "vision")
         if station.controller.latches:
             stack.enter_context(_remembered(line, station.stop_marker))
-        camera.start(free=kind == "vision")
         # What start-up made lives to the end: the collector need not stop the loop to look through it.
         gc.freeze()
         stack.callback(gc.unfreeze)
@@ -98,13 +100,18 @@ def handshake(controller: Controller, port: str) -> None:
         raise UnreachableError(f"{port}: {error}") from error
 
 
+def _untimed(station: Station) -> Station:
+    """Files that play as fast as they can are on no belt: timing gates for them would make parts late, or too close."""
+    return station.model_copy(update={"gate": [], "line": station.line.model_copy(update={"counts_per_mm": None})})
+
+
 @contextmanager
 def _remembered(line: Line, marker: Path) -> Iterator[None]:
     """A crash or a power cut is a fault too. Neither leaves time to write, so the marker is there all along."""
     if marker.exists():
-        line.permit.fault("the last run ended with a fault, a crash or a power cut", time.monotonic_ns())
+        line.permit.fault("the last run ended with a fault, a crash or a power cut, or paused", time.monotonic_ns())
     marker.touch()  # empty, so that a full disk has room for it
     sync_folder(marker.parent)
     yield
-    if not line.permit.latched:
+    if not (line.permit.latched or line.permit.paused):
         marker.unlink(missing_ok=True)

@@ -57,9 +57,9 @@ class Ledger:
 
     def abandon(self, reason: str) -> None:
         """The controller will say no more, so the parts on their way are lost."""
-        for entry in self._open.values():
+        for part in list(self._open):
+            entry = self._open.pop(part)  # first, so that a hook that raises cannot get it a second record
             self._close(replace(entry, decision=self._failed(entry.decision, "lost", reason)))
-        self._open.clear()
 
     def _failed(self, decision: Decision, outcome: Outcome, reason: str) -> Decision:
         if decision.outcome in ("lost", "error"):  # the first cause says more

@@ -66,11 +66,12 @@ class Line:
         """Let the belt run again. A reset is not remembered: while its cause remains, the line stays stopped."""
         if cause := self._hindrance():
             raise SortlineError(f"the line cannot be reset yet: {cause}")
-        self._requests.append(self._reset)
+        latched = self.permit.latched  # a fault that comes before the loop's next turn is not the one that was meant
+        self._requests.append(lambda: self._reset() if self.permit.latched == latched else None)
 
     def pause(self) -> None:
         """Stop the belt until `reset`."""
-        self.permit.paused = True
+        self._requests.append(self.permit.pause)  # in turn, or an earlier reset would undo it
 
     def fire(self, gate: int) -> None:
         """Test the gate with this place in the station file, from 1."""
@@ -170,7 +171,8 @@ class Line:
         self.alarms.set("camera", camera.fault)
         self.alarms.set("blind", blind)
         # Where no belt stops, a blind station sorts on: only a part that it can see would end the alarm.
-        if cause := camera.fault or (blind if self.station.controller.latches else None):
+        away = self.alarms.active.get("controller")
+        if cause := camera.fault or (away and away.text) or (blind if self.station.controller.latches else None):
             self.permit.fault(cause, now_ns)
         wanted = self.permit.given(now_ns) and not self._halting
         if controller.permitted and not wanted:
@@ -204,7 +206,7 @@ class Line:
 
     def _hindrance(self) -> str | None:
         unheard = None if self._controller.ready else "the controller does not answer"
-        return self._camera.fault or unheard or self._trigger.blind
+        return self._camera.fault or unheard or (self._trigger.blind if self.station.controller.latches else None)
 
     def _reset(self) -> None:
         self._watch.reset()

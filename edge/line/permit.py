@@ -23,6 +23,9 @@ class Permit:
         self._resume_ns = now_ns + _RETRY_NS
         self._alarms.set("stopped", self.latched or cause)
 
+    def pause(self) -> None:
+        self.paused = True
+
     def reset(self) -> None:
         self.latched, self.paused, self._resume_ns = None, False, 0
         self._alarms.set("stopped", None)

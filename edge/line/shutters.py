@@ -16,6 +16,7 @@ Look = Callable[[Shot | Missed], Seen]
 
 IDLE_S = 0.02  # the longest wait: heartbeats and signals are attended to in between
 _FRAME_TIMEOUT_S = 0.5
+_RESTED_NS = 1_000_000_000
 _UNANNOUNCED = Missed("it passed while the controller could not be heard")
 # Inspecting it all the same would make every later part late too.
 _OVERDUE = Missed("the station had fallen behind", "late")
@@ -122,6 +123,7 @@ class Pace:
     def __init__(self, per_second: float | None, now: Clock) -> None:
         self._pitch_ns, self._now = int(1e9 / per_second) if per_second else 0, now
         self._due_ns: int | None = None
+        self._asked_ns = 0
 
     @property
     def patience_s(self) -> float:
@@ -131,6 +133,9 @@ class Pace:
         """The time of the next frame, if that has come."""
         now_ns = self._now()
         due_ns = self._due_ns if self._due_ns is not None and self._pitch_ns else now_ns
+        if now_ns - self._asked_ns > _RESTED_NS:  # a line that was stopped has no time to make up
+            due_ns = max(due_ns, now_ns)
+        self._asked_ns = now_ns
         if now_ns < due_ns:
             return None
         self._due_ns = due_ns + self._pitch_ns

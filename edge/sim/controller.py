@@ -60,7 +60,8 @@ class SimulatedController:
                 due_ns = due_ns or now_ns + _RUN_UP_NS
                 if now_ns >= due_ns and (self._pitch_ns or last is None or board.vouched >= last):
                     board.detect(now_ns)
-                    self._left, last = self._left - 1, board.position
+                    # A coarse encoder's count may have been vouched for before the part came.
+                    self._left, last = self._left - 1, board.position + bool(self._counts_per_s)
                     due_ns = max(due_ns + self._pitch_ns, now_ns + self._pitch_ns // 2)
                 if self._pitch_ns:
                     wait_s = min(wait_s, max(0, due_ns - now_ns) / 1e9)

@@ -17,7 +17,7 @@ from edge.frame import Frame
 from edge.line.assembly import open_line
 from edge.line.job import Job, Jobs
 from edge.line.rules import Rules
-from edge.line.shutters import OnAnnouncement
+from edge.line.shutters import OnAnnouncement, Pace
 from edge.outcome import Part
 from edge.sim.board import Board
 from edge.sim.controller import SimulatedController
@@ -165,7 +165,7 @@ def test_a_controller_that_restarts_loses_the_parts_on_their_way_and_is_not_read
     assert [entry.fired for entry in line.entries] == [None, None]
 
 
-@pytest.mark.parametrize("end", ["clean", "fault", "crash"])
+@pytest.mark.parametrize("end", ["clean", "fault", "crash", "pause"])
 def test_only_after_a_clean_end_does_the_next_run_start_the_belt(tmp_path, end):
     with closing(SimulatedController(0)) as controller:
         settings = GATED | {"controller": {"port": controller.port}}
@@ -174,6 +174,8 @@ def test_only_after_a_clean_end_does_the_next_run_start_the_belt(tmp_path, end):
                 assert step(line, lambda: controller.board.permit)
                 if end == "crash":
                     raise MemoryError
+                if end == "pause":
+                    line.pause()
                 controller.board.inputs |= wire.INTERLOCK * (end == "fault")
                 step(line, seconds=0.2)
                 line.run(0)
@@ -230,3 +232,59 @@ def test_a_live_camera_is_not_triggered_for_a_part_that_has_gone_by():
         shutter.waiting.extend(Triggered(0, at_ns, 0) for at_ns in times)
         answers += [seen for _ in times for _, seen in shutter.answer(1000, True)]
     assert answers == [False, False, True]
+
+
+@pytest.mark.parametrize("more", [{}, {"counts_per_mm": 0.1}, {"failsafe_outlet": 1}])
+def test_unpaced_files_are_never_late_whatever_the_gates(tmp_path, more):
+    settings = {
+        "line": {"speed_mm_s": 1000, **more},
+        "gate": {"outlet": 1, "distance_mm": 120},
+        "controller": {"can_stop_belt": True},
+    }
+    result = sort(tmp_path, Playback(iter([SHOT] * 3), 3), lambda frame: time.sleep(0.15) or GOOD, **settings)
+    assert result == [("sorted", 1)] * 3
+
+
+def test_a_reset_undoes_neither_a_later_pause_nor_a_later_fault(tmp_path):
+    with closing(SimulatedController(0)) as controller:
+        with line_of(tmp_path, endless, controller={"port": controller.port}, **GATED) as line:
+            line.reset()
+            line.pause()
+            line.step()
+            assert line.state == "paused"
+            line.reset()
+            line.permit.fault("the interlock", time.monotonic_ns())
+            line.step()
+            assert line.permit.latched == "the interlock"
+
+
+def test_where_no_belt_stops_a_fault_stands_while_the_controller_is_away(tmp_path):
+    controller = SimulatedController(0)
+    with line_of(tmp_path, endless, controller={"port": controller.port, "protocol": "text"}) as line:
+        controller.close()
+        assert step(line, lambda: "stopped" in line.alarms.active)
+        assert not step(line, lambda: "stopped" not in line.alarms.active, 2.2)
+
+
+def test_a_hook_that_raises_halts_the_controller_at_once_and_doubles_no_record(tmp_path):
+    def fail_once(entry):
+        line.hooks.record.remove(fail_once)
+        raise OSError
+
+    with closing(SimulatedController(2, 10)) as controller:
+        settings = GATED | {"controller": {"port": controller.port}, "gate": {"outlet": 1, "distance_mm": 60_000}}
+        with pytest.raises(OSError), line_of(tmp_path, endless, **settings) as line:
+            assert step(line, lambda: controller.board.busy and controller.board.triggers == 2)
+            step(line, seconds=0.2)
+            line.hooks.record.append(fail_once)
+            line.hooks.turn.append(lambda: line._unlink("a broken link"))
+            line.run()
+        time.sleep(0.5)  # half the silence that would halt it anyway
+        assert not controller.board.permit
+    assert [entry.part for entry in line.entries] == [1, 2]
+
+
+def test_a_paced_file_does_not_rush_after_a_stop():
+    times = iter([0, 5 * 10**9, 5 * 10**9 + 1])
+    pace = Pace(10, times.__next__)
+    assert [pace.take() for _ in range(3)] == [0, 5 * 10**9, None]

@@ -246,16 +246,18 @@ def test_unpaced_files_are_never_late_whatever_the_gates(tmp_path, more):
 
 
 def test_a_reset_undoes_neither_a_later_pause_nor_a_later_fault(tmp_path):
-    with closing(SimulatedController(0)) as controller:
-        with line_of(tmp_path, endless, controller={"port": controller.port}, **GATED) as line:
-            line.reset()
-            line.pause()
-            line.step()
-            assert line.state == "paused"
-            line.reset()
-            line.permit.fault("the interlock", time.monotonic_ns())
-            line.step()
-            assert line.permit.latched == "the interlock"
+    with (
+        closing(SimulatedController(0)) as sim,
+        line_of(tmp_path, endless, controller={"port": sim.port}, **GATED) as line,
+    ):
+        line.reset()
+        line.pause()
+        line.step()
+        assert line.state == "paused"
+        line.reset()
+        line.permit.fault("the interlock", time.monotonic_ns())
+        line.step()
+        assert line.permit.latched == "the interlock"
 
 
 def test_where_no_belt_stops_a_fault_stands_while_the_controller_is_away(tmp_path):

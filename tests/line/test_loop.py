@@ -15,6 +15,7 @@ from edge.controller import Triggered, wire
 from edge.errors import LineFaultError, SortlineError
 from edge.frame import Frame
 from edge.line.assembly import open_line
+from edge.line.found import Batch
 from edge.line.job import Job, Jobs
 from edge.line.rules import Rules
 from edge.line.shutters import OnAnnouncement, Pace
@@ -290,3 +291,15 @@ def test_a_paced_file_does_not_rush_after_a_stop():
     times = iter([0, 5 * 10**9, 5 * 10**9 + 1])
     pace = Pace(10, times.__next__)
     assert [pace.take() for _ in range(3)] == [0, 5 * 10**9, None]
+
+
+@pytest.mark.parametrize("fps", [None, 1])
+def test_unseen_belt_stops_a_line_that_rejects_unless_its_files_are_unpaced(tmp_path, fps):
+    settings = {
+        "camera": {"source": "none", "fps": fps},
+        "line": {"speed_mm_s": 1000, "failsafe_outlet": 1},
+        "controller": {"can_stop_belt": True},
+    }
+    with line_of(tmp_path, endless, **GATED | settings) as line:
+        line._admit([Batch([], unseen=True)])
+        assert ("stopped" in line.alarms.active) == bool(fps)

@@ -17,7 +17,7 @@ from edge.model.inspector import Inspector, find_only, sample
 from edge.model.parity import measure_parity
 from edge.rig import Rig
 from edge.station import Station
-from edge.station.rules import Rule, check_rules, good_at_outlet_0, is_good, outlets_by_class
+from edge.station.rules import Rule, check_rules, is_good, outlets_by_class
 from edge.station.teaching import JobSettings
 from edge.vision.prepare import Cut, Preprocessing
 from sortline.loading import load_file, with_rig
@@ -90,8 +90,6 @@ class NamedJob:
         return self.known_bad.passed_by(job, self.good_outlets(job.rules))
 
     def check_outlets(self, rules: Sequence[Rule]) -> None:
-        if not self._station.line.failsafe_outlet and (label := good_at_outlet_0(rules)):
-            raise SortlineError(f"{label!r} would go to outlet 0, where uninspected parts end too; give it another")
         try:
             self._station.check_outlets(list(rules))
         except ValueError as error:

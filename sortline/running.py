@@ -46,6 +46,7 @@ def run_station(
         return camera or open_cameras(station.camera, jobs.bits)
 
     with ExitStack() as stack:
+        halted = stack.enter_context(_stop_signals())  # from here on, an abrupt end would count as a crash
         recorder = stack.enter_context(closing(Recorder(station.records, station.storage, is_good)))
         if recorder.crash:
             log.warning("%s", recorder.crash)
@@ -68,7 +69,6 @@ def run_station(
                 line.alarms.set("dashboard", str(error))
         for attach in attachments:
             stack.enter_context(attach(line))
-        halted = stack.enter_context(_stop_signals())
         stack.enter_context(_terminal(line))
         sources = " and ".join(each.source for each in station.camera)
         log.info("Ready: %s, controller on %s.", sources, station.controller.port)

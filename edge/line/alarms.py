@@ -16,7 +16,9 @@ class Alarms:
 
     def __init__(self) -> None:
         self.active: dict[str, Alarm] = {}  # a reader in another thread takes a copy
-        self.listeners: list[Callable[[str, str | None], None]] = []  # they run on the loop, so they must not wait
+        self.listeners: list[
+            Callable[[str, str | None], None]
+        ] = []  # most calls are on the loop, so they must not wait
 
     def set(self, name: str, text: str | None) -> None:
         """Raise it, or with None clear it."""

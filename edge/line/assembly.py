@@ -41,7 +41,7 @@ def open_line(
     kind, settings = station.line.trigger, station.camera[0]
     with ExitStack() as stack:
         camera = stack.enter_context(closing(ReopeningCamera(open_camera)))
-        if station.controller.port == "sim" and not camera.live and not settings.fps:
+        if station.controller.port == "sim" and not (station.times_gates and (camera.live or settings.fps)):
             station = _untimed(station)
         if kind == "vision":
             trigger: Trigger = FreeRunning(vision_follower(station, jobs), camera, settings, time.monotonic_ns)

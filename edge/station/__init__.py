@@ -19,7 +19,7 @@ from edge.station.grading import GradingSettings
 from edge.station.kinds import Beside, Lower, OneOrMore
 from edge.station.line import GateSettings, LineSettings, check_gates, numbered
 from edge.station.mqtt import MqttSettings
-from edge.station.rules import Rule, check_rules, good_at_outlet_0
+from edge.station.rules import Rule, check_rules, good_only_at
 from edge.station.storage import StorageSettings
 from edge.station.teaching import NamedJobs, TeachingSettings
 from edge.station.vision import VisionSettings
@@ -49,6 +49,12 @@ class Station(Settings):
     @property
     def stereo(self) -> bool:
         return self.camera[0].role is not None
+
+    @property
+    def times_gates(self) -> bool:
+        """A simulated line needs no gates, and without a speed it takes no notice of them."""
+        simulated = self.controller.port == "sim"
+        return self.controller.protocol == "sortline" and (not simulated or bool(self.gate and self.line.speed_mm_s))
 
     @property
     def deadline_ms(self) -> float | None:
@@ -81,11 +87,16 @@ class Station(Settings):
         check_rules(self.rule, manifest)
 
     def check_outlets(self, rules: list[Rule]) -> None:
-        """Raise ValueError if the gates cannot serve these rules."""
-        if self.controller.protocol == "sortline" and (self.gate or self.controller.port != "sim"):
-            check_gates(
-                self.line, self.gate, sorted({self.line.failsafe_outlet, *(rule.outlet for rule in rules)} - {0})
+        """Raise ValueError if these rules are not safe, or the gates cannot serve them."""
+        failsafe = self.line.failsafe_outlet
+        if label := good_only_at(rules, failsafe):
+            fix = "give it a gate and another outlet, or set failsafe_outlet in [line] and can_stop_belt = true"
+            raise ValueError(
+                f"a rule sends {label!r} to outlet {failsafe}, where uninspected parts end too; "
+                + ("give it another outlet" if failsafe else f"{fix} in [controller]")
             )
+        if self.times_gates:
+            check_gates(self.line, self.gate, sorted({failsafe, *(rule.outlet for rule in rules)} - {0}))
 
     @field_validator("line", mode="before")
     @classmethod
@@ -114,10 +125,10 @@ class Station(Settings):
                 f"with failsafe_outlet = {line.failsafe_outlet}, a part that nothing fires for ends at outlet 0, so a "
                 "fault must stop the belt; wire that, and set can_stop_belt = true in [controller]"
             )
-        if not line.failsafe_outlet and (label := good_at_outlet_0(self.rule)):
+        if line.failsafe_outlet and not controller.announces and controller.port != "sim":
             raise ValueError(
-                f"a rule sends {label!r} to outlet 0, where uninspected parts end too; give it a gate and another "
-                "outlet, or set failsafe_outlet in [line] and can_stop_belt = true in [controller]"
+                f"with failsafe_outlet = {line.failsafe_outlet}, a plain text controller cannot tell a fault from an "
+                "empty belt; set trigger_line in [controller], or give the good parts a gate"
             )
         controller.check(line)
         self.check_outlets(self.rule)

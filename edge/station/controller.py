@@ -19,12 +19,14 @@ _OWN_KEYS = {
 _NETWORK = re.compile(r"tcp://(?:(?P<name>[\w.-]+)|\[(?P<ipv6>[\da-f:]+)\])(?::(?P<port>\d{1,5}))?", re.I)
 
 
-def _with_scheme(port: str) -> str:
+def _spelt_out(port: str) -> str:
+    if port.strip().lower() == "sim":
+        return "sim"
     return f"tcp://{port}" if re.fullmatch(r"[^/]+:\d+", port) else port
 
 
 class ControllerSettings(Settings):
-    port: Annotated[str, AfterValidator(_with_scheme)] = "sim"
+    port: Annotated[str, AfterValidator(_spelt_out)] = "sim"
     protocol: Annotated[Literal["sortline", "text", "modbus"], Lower] = "sortline"
     baud: int = Field(115_200, gt=0, le=12_000_000)
     can_stop_belt: bool | None = None

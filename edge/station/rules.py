@@ -65,6 +65,6 @@ def plainly_good(rules: Sequence[Rule]) -> dict[str, set[int]]:
     return {label: used for label, used in outlets_by_class(rules).items() if is_good(label)}
 
 
-def good_at_outlet_0(rules: Sequence[Rule]) -> str | None:
-    """A class that is plainly the good one, and that the rules send where nothing fires."""
-    return next((label for label, used in plainly_good(rules).items() if used == {0}), None)
+def good_only_at(rules: Sequence[Rule], outlet: int) -> str | None:
+    """A class that is plainly the good one, and that the rules send to this outlet alone."""
+    return next((label for label, used in plainly_good(rules).items() if used == {outlet}), None)

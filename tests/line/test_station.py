@@ -8,6 +8,7 @@ CLEAN = f'model = "m.sortline"\n{CAMERA}[[rule]]\nlabel = "1"\noutlet = 1\n'
 REAL = f'{CAMERA}[controller]\nport = "/dev/ttyACM0"\n[[rule]]\noutlet = 1\n'
 ROWS = REAL + '[line]\ntrigger = "carrier"\nrows = 2\npitch_mm = 80\nspeed_mm_s = 1000\n'
 ROWS += "[[gate]]\noutlet = 1\ndistance_mm = 500\n"
+REJECTS = "[line]\nfailsafe_outlet = 1\n[controller]\ncan_stop_belt = true\n"
 
 
 def read(folder, text):
@@ -31,6 +32,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
         CLEAN.replace('"1"', "1"),
         CLEAN.replace('"1"', '["1"]'),
         CLEAN.replace("outlet = 1", 'outlet = "1"'),
+        CLEAN + '[controller]\nport = "SIM"\n',
         CLEAN + '[controller]\nprotocol = "Sortline"\n',
     ],
 )
@@ -60,6 +62,8 @@ def test_a_file_as_people_type_it_reads_like_a_clean_one(tmp_path, text):
         ('[[camera]]\nsource = "pylon:4001"\n[controller]\nprotocol = "text"', "announces no parts"),
         (CAMERA + '[controller]\ntemplate = "{outlet}"', 'protocol = "text"'),
         (CLEAN.replace('"1"', '"Good"').replace("outlet = 1", "outlet = 0"), "'Good' to outlet 0"),
+        (CLEAN.replace('"1"', '"good"') + REJECTS, "'good' to outlet 1, where uninspected"),
+        (CLEAN + REJECTS + 'port = "/dev/ttyS0"\nprotocol = "text"', "cannot tell a fault"),
         (CAMERA + "[line]\nrows = 2", "one row"),
         (ROWS, "outlet 1 has no gate in row 2 of 2"),
         (ROWS + "[[gate]]\noutlet = 1\nrow = 2\ndistance_mm = 500\npulse_ms = 90", "gate 2 would hit the next carrier"),
@@ -75,3 +79,7 @@ def test_a_file_as_people_type_it_reads_like_a_clean_one(tmp_path, text):
 def test_a_mistake_is_named(tmp_path, text, complaint):
     with pytest.raises(SortlineError, match=complaint):
         read(tmp_path, text)
+
+
+def test_a_simulated_line_with_no_speed_takes_no_notice_of_its_gates(tmp_path):
+    assert not read(tmp_path, CLEAN + "[[gate]]\noutlet = 2\ndistance_mm = 300").times_gates

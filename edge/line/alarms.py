@@ -18,7 +18,7 @@ class Alarms:
         self.active: dict[str, Alarm] = {}  # a reader in another thread takes a copy
         self.listeners: list[
             Callable[[str, str | None], None]
-        ] = []  # most calls are on the loop, so they must not wait
+        ] = []  # called on the loop too, so they must not wait
 
     def set(self, name: str, text: str | None) -> None:
         """Raise it, or with None clear it."""

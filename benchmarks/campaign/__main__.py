@@ -13,8 +13,9 @@ from benchmarks.campaign.lines import KINDS, Kind
 EPISODE_PARTS = 2000
 
 
-def main(parts: int = 1_000_000, seed: int = 0) -> None:
-    episodes = range(math.ceil(parts / EPISODE_PARTS))
+def main(parts: int = 1_000_000, seed: int = 0, only: str = "") -> None:
+    """--only keeps the lines whose names hold that text."""
+    episodes = [n for n in range(math.ceil(parts / EPISODE_PARTS)) if only in str(KINDS[n % len(KINDS)])]
     kinds = [KINDS[number % len(KINDS)] for number in episodes]
     totals: dict[Kind, Counter[str]] = {kind: Counter() for kind in kinds}
     with ProcessPoolExecutor() as pool:

@@ -49,7 +49,7 @@ class Plant:
         self.to_host, self.to_board = bytearray(), bytearray()
         self.on_trigger: Callable[[Pulse], None] = lambda pulse: None
         self.on_tick: Callable[[], None] = lambda: None
-        self.pressed_until_ns = 0
+        self.pressed_until_ns = self._coast_until_ns = 0
         self._pulses, self._coming = deque(pulses), deque(items)
         self._places = [item.at_mm for item in items]
         self._timers: list[tuple[int, int, Callable[[], None]]] = []
@@ -83,7 +83,8 @@ class Plant:
     def cut_power(self) -> None:
         self.board = None
         if self.station.line.failsafe_outlet:  # such a line needs a brake, since its gate is dead too
-            self.mm_s = 0
+            self._coast_until_ns = self.now_ns + int(self.station.gate[0].delay_ms * MS)  # it is as slow as a valve
+            self.after(self.station.gate[0].delay_ms, lambda: setattr(self, "mm_s", 0))
 
     def boot(self) -> None:
         self.board, self._clock_ns = Board(outputs=16, shots=200), -int(self._rate * self.now_ns)
@@ -107,7 +108,9 @@ class Plant:
 
     def _tick(self) -> None:
         board, line = self.board, self.station.line
-        driven = bool(board and board.permit) or not self.station.controller.latches
+        driven = (
+            bool(board and board.permit) or not self.station.controller.latches or self.now_ns < self._coast_until_ns
+        )
         step = _ACCELERATION_MM_S2 * TICK_NS / 1e9
         self.mm_s += max(-step, min(step, self.wanted_mm_s * driven - self.mm_s))
         end_ns, end_mm = self.now_ns + TICK_NS, self.belt_mm + self.mm_s * TICK_NS / 1e9

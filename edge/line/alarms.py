@@ -16,9 +16,7 @@ class Alarms:
 
     def __init__(self) -> None:
         self.active: dict[str, Alarm] = {}  # a reader in another thread takes a copy
-        self.listeners: list[
-            Callable[[str, str | None], None]
-        ] = []  # called on the loop too, so they must not wait
+        self.listeners: list[Callable[[str, str | None], None]] = []  # called on the loop too, so they must not wait
 
     def set(self, name: str, text: str | None) -> None:
         """Raise it, or with None clear it."""

@@ -65,7 +65,7 @@ def test_the_gates_follow_classify_from_the_emulator(tmp_path, eggs, flat, backe
         rest = f'[controller]\nport = "{controller.port}"\n[line]\nspeed_mm_s = 500\n{gates}'
         path = station(tmp_path, "pylon:0815-0000", camera=f'images = "{flat}"', rest=rest, model=eggs, rules=RULES)
         rows("run", path, "--parts", 90, "--backend", backend_name)
-    fired = {pulse.part: pulse.outlet for pulse in pulses}
+    fired = {pulse.part: pulse.output + 1 for pulse in pulses}
     assert [fired.get(part, 0) for part in range(1, 91)] == outlets(eggs, flat, backend_name)
 
 

@@ -16,7 +16,7 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
-        # Spinning would burn most of a core between parts.
+        # Spinning burns most of a core between parts. Even within one, it fights the station's other threads.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

@@ -25,7 +25,7 @@ QUICK = {
     "gabor": {"epochs": 25, "augment": "none", "batch": 8},
     "wt-cnn": {"epochs": 1, "augment": "none"},
     "roi-fusion": {"epochs": 150, "patience": None, "augment": "none"},
-    "finetune": {"epochs": 20, "side": 64, "batch": 8, "augment": "mirror", "teacher": SMALL},
+    "finetune": {"epochs": 40, "side": 64, "batch": 8, "augment": "mirror", "teacher": SMALL},
 }
 
 

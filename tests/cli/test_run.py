@@ -47,7 +47,7 @@ def test_text_lines_arrive_on_the_port(tmp_path, rendered, backend_name):
 def test_gates_fire_for_the_emulators_pictures(tmp_path, rendered):
     pytest.importorskip("pypylon")
     pulses = []
-    with closing(SimulatedController(8, 10, pulses.append)) as controller:
+    with closing(SimulatedController(8, 5, pulses.append)) as controller:
         rest = f'[controller]\nport = "{controller.port}"\n{GATES}'
         rows("run", station(tmp_path, "pylon:0815-0000", camera=f'images = "{rendered}"', rest=rest), "--parts", 8)
     assert [(pulse.part, pulse.output + 1) for pulse in pulses] == [pair for pair in enumerate(OUTLETS, 1) if pair[1]]

@@ -61,7 +61,7 @@ def test_strangers_are_never_good_eggs(data, eggs, backend_name):
 def test_the_gates_follow_classify_from_the_emulator(tmp_path, eggs, flat, backend_name):
     pytest.importorskip("pypylon")
     pulses, gates = [], "".join(f"[[gate]]\noutlet = {n}\ndistance_mm = 900\n" for n in (1, 2))
-    with closing(SimulatedController(90, fire=pulses.append)) as controller:
+    with closing(SimulatedController(90, 6, pulses.append)) as controller:
         rest = f'[controller]\nport = "{controller.port}"\n[line]\nspeed_mm_s = 500\n{gates}'
         path = station(tmp_path, "pylon:0815-0000", camera=f'images = "{flat}"', rest=rest, model=eggs, rules=RULES)
         rows("run", path, "--parts", 90, "--backend", backend_name)

@@ -52,7 +52,8 @@ ROWS = {
         "roi-fusion",
     ],
     "coffee-defects": [
-        f"gabor --epochs 60{ablation}"
+        f"gabor {length}{ablation}"
+        for length in ("--epochs 60", "--epochs 12 --set augment=none")
         for ablation in (
             "",
             *(
@@ -71,6 +72,8 @@ ROWS = {
         "wt-cnn --set rate=0.05 --set anneal=true",
     ],
     "flowers": [
+        f"ridge --backbone {DINO} --minutes 0",
+        "roi-fusion --set augment=none",
         f"finetune --backbone {DINO} --epochs 8",
         "roi-fusion",
         "roi-fusion --set smoothing=0",

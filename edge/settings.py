@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import unicodedata
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,6 +39,11 @@ def read_json(kind: type[Kind], path: Path, what: str, fix: str, newest: int, ma
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         cause = explain(error) if isinstance(error, ValidationError) else error
         raise SortlineError(f"{path} is damaged or not a {what} ({cause}); {fix}") from error
+
+
+def is_plain(name: str) -> bool:
+    """Whether it has no control character, and no byte that was not text."""
+    return all(unicodedata.category(character) not in ("Cc", "Cs") for character in name)
 
 
 def suggest(word: str, known: list[str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from edge.errors import SortlineError
 from edge.line.loop import Line
 from edge.records.recorder import Recorder
+from edge.settings import is_plain
 from sortline.jobs import MAX_NAME, Candidate, Change, StationJobs
 
 Answer = dict[str, Any]  # `text` says what was done
@@ -124,6 +125,6 @@ def _told(change: Change) -> Answer:
 
 def _clean(name: str) -> str:
     name = " ".join(unicodedata.normalize("NFC", name).split())
-    if len(name) > MAX_NAME or any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+    if len(name) > MAX_NAME or not is_plain(name):
         raise SortlineError(f"a name has at most {MAX_NAME} characters, and no control characters; choose another")
     return name

@@ -14,7 +14,7 @@ from edge.errors import SortlineError
 from edge.line.job import Job, Jobs
 from edge.model.file import ModelFile
 from edge.model.inspector import Inspector
-from edge.settings import suggest
+from edge.settings import is_plain, suggest
 from edge.station import Station
 from edge.station.rules import Rule, outlets_by_class
 from edge.station.teaching import DEFAULT_JOB, JobSettings
@@ -270,7 +270,7 @@ def _goes(label: str, outlet: int) -> str:
 
 def _name(label: str) -> str:
     name = unicodedata.normalize("NFC", label)
-    if not name.strip() or any(unicodedata.category(character) in ("Cc", "Cs") for character in name[:255]):
+    if not name.strip() or not is_plain(name[:255]):
         raise SortlineError("a class needs a name of plain text on one line")
     return name
 

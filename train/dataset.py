@@ -11,6 +11,7 @@ from edge.camera.matching import match_files, sides
 from edge.errors import SortlineError, UnreadableImageError
 from edge.frame import Array, Frame
 from edge.images import is_hidden, list_images, read_frame, write_image
+from edge.settings import is_plain
 
 MAX_VIEWS = 256
 _PART, _POCKET = "part-", "pocket-"
@@ -101,7 +102,7 @@ def read_dataset(folder: Path, purpose: Literal["train", "test"]) -> Dataset:
     for sub in _subfolders(folder):
         # macOS spells accents as separate characters, which no one types.
         label = unicodedata.normalize("NFC", sub.name)
-        if any(unicodedata.category(character) in ("Cc", "Cs") for character in label):
+        if not is_plain(label):
             raise SortlineError(f"the folder name {sub.name!r} is not plain UTF-8 text; rename it")
         if halves := sides(sub):
             pairs = {left or right: left and right for left, right in match_files(*halves)}

@@ -13,6 +13,8 @@ class Gates:
         self.line, self.listed = line, gates
         self.rejects = bool(line.failsafe_outlet and gates)
         self._placed = {(gate.row, gate.outlet): gate for gate in gates}
+        stretches = (gate.stretch_mm(line.part_mm, line.nominal_mm_s) for gate in gates if self.rejects)
+        self._sweep_mm = min((early - line.margin_mm for early, _ in stretches), default=0)
 
     def setting(self, gate: GateSettings) -> wire.Gate:
         assert gate.output is not None
@@ -35,9 +37,7 @@ class Gates:
 
     def vouched(self, belt_mm: float) -> int:
         """A sweep must begin where a pulse for the first part that has no shot yet would have."""
-        line = self.line
-        stretches = (gate.stretch_mm(line.part_mm, line.nominal_mm_s) for gate in self.listed if self.rejects)
-        return self.ticks(belt_mm + min((early - line.margin_mm for early, _ in stretches), default=0))
+        return self.ticks(belt_mm + self._sweep_mm)
 
     def ticks(self, mm: float) -> int:
         return round(mm * self.line.ticks_per_mm)

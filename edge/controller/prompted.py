@@ -12,7 +12,7 @@ from edge.controller.mailbox import Mailbox
 from edge.controller.port import Link
 from edge.controller.reckoning import Reckoning
 from edge.controller.template import TriggerReader
-from edge.controller.text import Answers
+from edge.controller.text import Answers, Unsupervised
 from edge.errors import LineFaultError
 
 _IDLE_S = 0.02
@@ -71,14 +71,13 @@ class Prompts:
         return b"".join(lines)
 
 
-class PromptedController:
+class PromptedController(Unsupervised):
     """A thread listens and keeps the deadlines, since the loop may be busy with a picture."""
 
     def __init__(self, connect: Callable[[], Link], prompts: Prompts) -> None:
         self._connect, self._prompts, self._mailbox = connect, prompts, Mailbox()
         self._port: Link | None = None
         self._thread = threading.Thread()
-        self.permitted = False
 
     @property
     def ready(self) -> bool:
@@ -93,12 +92,6 @@ class PromptedController:
         with self._mailbox.lock:
             return [*self._mailbox.take(timeout_s), self._prompts.reckoning.moved(time.monotonic_ns())]
 
-    def start(self) -> None:
-        self.permitted = True
-
-    def halt(self) -> None:
-        self.permitted = False
-
     def send(self, index: int | None, orders: Sequence[Order]) -> None:
         assert self._port
         with self._mailbox.lock:
@@ -110,12 +103,6 @@ class PromptedController:
                 self._mailbox.post(events)
             except LineFaultError as error:  # `poll` raises it, after the triggers that have yet to be recorded
                 self._mailbox.fail(str(error))
-
-    def vouch(self, belt_mm: float) -> None:
-        """Text has no word for it."""
-
-    def fire(self, gate: int) -> None:
-        """Text has no word for it."""
 
     def close(self) -> None:
         if self._port:

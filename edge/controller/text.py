@@ -37,13 +37,30 @@ class Answers:
         return range(1, self.line.rows + 1)
 
 
-class TextController:
+class Unsupervised:
+    """What text cannot say: the permit is only the host's own note."""
+
+    permitted = False
+
+    def start(self) -> None:
+        self.permitted = True
+
+    def halt(self) -> None:
+        self.permitted = False
+
+    def vouch(self, belt_mm: float) -> None:
+        """Text has no word for it."""
+
+    def fire(self, gate: int) -> None:
+        """Text has no word for it."""
+
+
+class TextController(Unsupervised):
     def __init__(self, connect: Callable[[], Port], answers: Answers) -> None:
         self._connect, self._answers, self._reckoning = connect, answers, Reckoning(answers.line)
         self._port: Port | None = None
         self._sent: list[Event] = []
         self._ready_at = 0.0
-        self.permitted = False
 
     @property
     def ready(self) -> bool:
@@ -62,12 +79,6 @@ class TextController:
             self._port.read(timeout_s)  # whatever the controller prints is dropped; this notices a hang-up
         return [*events, self._reckoning.moved(time.monotonic_ns())]
 
-    def start(self) -> None:
-        self.permitted = True
-
-    def halt(self) -> None:
-        self.permitted = False
-
     def send(self, index: int | None, orders: Sequence[Order]) -> None:
         assert self._port
         if index is None and self._answers.line.trigger == "carrier":  # lines for no pitch would shift the later ones
@@ -75,12 +86,6 @@ class TextController:
             return
         self._port.write(self._answers.of(orders, index or 0))
         self._sent += [Settled(order.part) for order in orders]
-
-    def vouch(self, belt_mm: float) -> None:
-        """Text has no word for it."""
-
-    def fire(self, gate: int) -> None:
-        """Text has no word for it."""
 
     def close(self) -> None:
         if self._port:

@@ -14,6 +14,7 @@ from edge.camera.reopening import ReopeningCamera
 from edge.clock import Clock
 from edge.controller import Controller
 from edge.controller.choice import SIM_DEADLINE_MS, make_controller
+from edge.controller.reckoning import Reckoning
 from edge.errors import LineFaultError, UnreachableError
 from edge.files import sync_folder
 from edge.line.arrivals import Arrivals
@@ -83,7 +84,7 @@ def pulsed(
 
     def shutter(look: Look[Any]) -> Shutter[Any]:
         if not station.controller.announces:
-            return OnFrame(camera, look, settings.fps, station.line.nominal_mm_s, now)
+            return OnFrame(camera, look, settings.fps, Reckoning(station.line), now)
         if settings.wired:
             return OnWire(Arrivals(camera, now), look, Pairing(min_delay_ns, max_delay_ns), now, backlog_ns)
         return OnAnnouncement(camera, look, max_delay_ns, now, backlog_ns)

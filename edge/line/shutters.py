@@ -8,6 +8,7 @@ from typing import Generic, Protocol, TypeVar
 from edge.camera import Camera, Missed, Shot
 from edge.clock import Clock
 from edge.controller import Triggered
+from edge.controller.reckoning import Reckoning
 from edge.line.arrivals import Arrivals
 from edge.line.pairing import Pairing
 
@@ -99,8 +100,10 @@ class OnWire(Generic[Seen]):
 class OnFrame(Generic[Seen]):
     """The controller tells of nothing, so each frame is a trigger: a wired camera's, or the next file."""
 
-    def __init__(self, camera: Camera, look: Look[Seen], per_second: float | None, mm_s: float, now: Clock) -> None:
-        self._camera, self._look, self._mm_s, self._now = camera, look, mm_s, now
+    def __init__(
+        self, camera: Camera, look: Look[Seen], per_second: float | None, reckoning: Reckoning, now: Clock
+    ) -> None:
+        self._camera, self._look, self._reckoning, self._now = camera, look, reckoning, now
         self._pace, self._count = Pace(per_second, now), 0
         self.waiting: deque[Triggered] = deque()
         self.patience_s = 0.0
@@ -113,8 +116,8 @@ class OnFrame(Generic[Seen]):
         self.patience_s = self._pace.patience_s if accepting or self._camera.live else IDLE_S
         if shot is None:
             return []
-        self._count, now_ns = self._count + 1, self._now()
-        return [(Triggered(self._count, now_ns, now_ns * self._mm_s / 1e9), self._look(shot))]
+        self._count += 1
+        return [(self._reckoning.triggered(self._count, self._now()), self._look(shot))]
 
 
 class Pace:

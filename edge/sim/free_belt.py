@@ -17,7 +17,6 @@ from edge.sim.belt import KINDS
 from edge.sim.belt import render_part as draw_egg
 
 Colour = tuple[int, int, int]  # blue, green, red
-PATTERNS = ("plain", "grain", "holes", "ribs", "mesh", "seams")
 SHAPES = {"egg": (56, 0.77), "seed": (20, 0.55), "box": (70, 0.62), "screw": (64, 0.3)}  # a usual length, and breadth
 _TILE = 1920
 _RAIL = 10
@@ -27,7 +26,7 @@ _RAIL = 10
 class Scenery:
     """Lengths are in pixels."""
 
-    pattern: str = "plain"
+    pattern: str = "plain"  # or grain, holes, ribs, mesh, seams
     belt: Colour = (70, 84, 58)
     shape: str = "egg"  # or "demo": the eggs that the demo's model knows, in their own colours
     colour: Colour = (120, 160, 215)

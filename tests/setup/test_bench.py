@@ -13,7 +13,8 @@ QUICK = "--seconds", 0.1, "--backend", "cpu"
 def test_a_model_is_timed_stage_by_stage(command, model, stage):
     result = command("bench", model, *QUICK)
     assert list(result["stages_ms"]) == ["locate", stage, "network", "head and rules"]
-    assert result["parts_per_s"] == pytest.approx(1000 / result["latency_ms"]["p99"], abs=0.2)
+    p99_ms = result["latency_ms"]["p99"]  # to three decimals, and the rate to one
+    assert 1000 / (p99_ms + 0.001) - 0.1 < result["parts_per_s"] < 1000 / (p99_ms - 0.001) + 0.1
     assert (result["pictures"], result["in_time"]) == ("rendered parts", None)
 
 

@@ -98,6 +98,7 @@ def test_it_shows_what_it_sees(made):
         ("gabor", {"features": "lbp", "segment": "false"}, [72, 324, 2]),
         ("finetune", {"side": "32"}, [96, 32, 16, 2]),
         ("wt-cnn", {"levels": "0"}, [64, 32, 2]),
+        ("wt-cnn", {"side": "64"}, [64, 32, 2]),
         ("roi-fusion", {"pooling": "flatten", "roi": "false"}, [256, 1024, 2]),
     ],
 )

@@ -41,6 +41,8 @@ def build(options: Options, lesson: Lesson) -> Network:
 
 def train(options: Options, lesson: Lesson) -> Trained:
     network, teacher = build(options, lesson).to(lesson.device), None
+    if lesson.device == "cpu":  # where a convolutional network's steps then take a third less time
+        network.rest.to(memory_format=torch.channels_last)
     if options.teacher:
         halfway = lesson.until((time.monotonic() + lesson.deadline_s) / 2)
         fewer = options.epochs and min(options.epochs, _EPOCHS)

@@ -1,7 +1,5 @@
 """`wt-cnn`: a light network, trained from nothing, on the bands of a stationary wavelet transform."""
 
-from typing import ClassVar
-
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -12,12 +10,11 @@ from train.network import Front, Network, Stages, haar
 from train.recipes import Trained
 from train.svm import fit_svm
 
-SIDE = 256
 _DETAIL_GAIN = 4  # brings the details near the low band's spread
 
 
 class Options(Schedule):
-    side: ClassVar[int] = SIDE
+    side: int = Field(256, ge=64, le=1024, multiple_of=32)
     epochs: PositiveInt = 60
     rate: PositiveFloat = 0.001
     patience: PositiveInt | None = 60
@@ -64,9 +61,9 @@ def build(options: Options, lesson: Lesson) -> Network:
         nn.Sequential(_layer(32, 64, 3), _layer(64, 64, 3), nn.MaxPool2d(3, 2, 1)),
         nn.Sequential(_layer(64, 64, 3, stride=2), _layer(64, 64, 3), _layer(64, 32, 1), nn.MaxPool2d(3, 2, 1)),
         nn.Sequential(_layer(32, 32, 3, padded=False), _layer(32, 32, 3), _layer(32, 32, 3), nn.AvgPool2d(3, 2, 1)),
-        nn.Sequential(_layer(32, 32, 7, padded=False), nn.Flatten()),
+        nn.Sequential(_layer(32, 32, options.side // 32 - 1, padded=False), nn.Flatten()),
     ]
-    return Network(Bands(options.levels), Stages(steps), SIDE, lesson.classes)
+    return Network(Bands(options.levels), Stages(steps), options.side, lesson.classes)
 
 
 def _layer(before: int, after: int, kernel: int, stride: int = 1, *, padded: bool = True) -> nn.Sequential:

@@ -1,8 +1,10 @@
 """Score a model on labelled pictures, with one verdict for all the views of a part."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+from edge.cores import on_every_core
 from edge.errors import SortlineError, UnreadableImageError
 from edge.model.file import Manifest
 from edge.model.inspector import Inspector
@@ -19,14 +21,19 @@ def evaluate(model: Inspector, dataset: Dataset, bits: int | None, progress: Pro
     if strangers := [label for label in dataset.classes if label not in model.classes]:
         progress.say(f"Not classes of this model, so never right: {', '.join(strangers)}.")
     parts = [(views, label) for label, paths in dataset.pictures.items() for views in by_part(paths)]
-    truth, verdicts, read = [], [], 0
-    for paths, label in progress.track(parts, len(parts), "Classifying"):
+
+    def classify(paths: Sequence[Path]) -> list[Part]:
         views = []
         for path in paths:
             try:
                 views.append(model.classify(*dataset.frames(path, bits or model.manifest.bits)))
             except UnreadableImageError as error:
                 progress.say(f"Skipped: {error}")
+        return views
+
+    truth, verdicts, read = [], [], 0
+    judged = progress.track(on_every_core(classify, (paths for paths, _ in parts)), len(parts), "Classifying")
+    for views, (_, label) in zip(judged, parts, strict=True):
         if views:
             truth.append(label)
             verdicts.append(merge_views(views, model.manifest, 1) if views[1:] else views[0])

@@ -1,6 +1,5 @@
 """Run every picture of a dataset, and its augmented views, through the line's own preprocessing and a network."""
 
-import os
 import threading
 import timeit
 from collections.abc import Callable
@@ -9,6 +8,7 @@ import numpy as np
 
 from edge.backend.cpu import CpuBackend
 from edge.backend.cpu.network import OnnxNetwork
+from edge.cores import CORES
 from edge.frame import Array
 from edge.model.examples import Examples
 from edge.vision.features import Extractor
@@ -66,4 +66,4 @@ def view_seconds(network: OnnxNetwork, side: int) -> float:
     """About how long a view takes, with every core at work on one."""
     images = {"images": np.zeros((1, 3, side, side), np.float32)}
     network_s = min(timeit.repeat(lambda: network.session.run(None, images), number=1, repeat=3))
-    return (1.3 * network_s + _CROP_S) / len(os.sched_getaffinity(0))
+    return (1.3 * network_s + _CROP_S) / CORES

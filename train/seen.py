@@ -1,9 +1,7 @@
 """Go through a dataset's pictures on every core, and remember a little of each."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +10,7 @@ import cv2
 import numpy as np
 
 from edge.backend.cpu import CpuBackend
+from edge.cores import on_every_core
 from edge.errors import SortlineError, UnreadableImageError
 from edge.frame import Array, Frame
 from edge.vision.locate import Region
@@ -56,11 +55,10 @@ def look(
     """
     labelled, mine = dataset.labelled(), threading.local()
 
-    def start() -> None:
-        mine.read = Reader(dataset, survey)
-
     def one(index: int) -> tuple[Seen, Result] | str:
         path, label = labelled[index]
+        if not hasattr(mine, "read"):
+            mine.read = Reader(dataset, survey)
         try:
             picture = mine.read(path)
         except UnreadableImageError as error:
@@ -69,16 +67,12 @@ def look(
         return seen, work(index, picture)
 
     parts = {label: set[Path]() for label in dataset.classes}
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)), initializer=start)
-    try:
-        for result in progress.track(pool.map(one, range(len(labelled))), len(labelled), "Looking at pictures"):
-            if isinstance(result, str):
-                progress.say(f"Skipped: {result}")
-            else:
-                parts[dataset.classes[result[0].label]].add(part_of(result[0].path))
-                yield result
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for result in progress.track(on_every_core(one, range(len(labelled))), len(labelled), "Looking at pictures"):
+        if isinstance(result, str):
+            progress.say(f"Skipped: {result}")
+        else:
+            parts[dataset.classes[result[0].label]].add(part_of(result[0].path))
+            yield result
     kind = "parts with a readable view" if dataset.has_views else "readable pictures with a part in them"
     check_counts({label: len(each) for label, each in parts.items()}, kind, least)
 

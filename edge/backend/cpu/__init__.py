@@ -1,19 +1,19 @@
 """The CPU back end: the primitives run as they are written, on NumPy arrays."""
 
-import os
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from edge.backend import Arguments, Buffer, Recorded, Work
+from edge.cores import CORES
 from edge.frame import Array
 
 
 class CpuBackend:
     name = "cpu"
     batches: tuple[int, ...] = (1,)
-    workers = len(os.sched_getaffinity(0))
+    workers = CORES
 
     def __init__(self, description: str = "cpu") -> None:
         self.description = description

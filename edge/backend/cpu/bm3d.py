@@ -10,14 +10,13 @@ fixed point, to the same result in any order: each int64 of `votes` holds their 
 """
 
 import itertools
-import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from edge.backend import Buffer
 from edge.backend.cpu.bm3d_transform import transform
+from edge.cores import on_every_core
 from edge.frame import Array
 from edge.jit import inlined, kernel
 
@@ -96,8 +95,7 @@ def subtract(planes: Buffer, scales: Buffer, votes: Buffer, top: int, left: int,
 
 def _spread(work: Callable[[int, int], None], jobs: Iterable[tuple[int, int]]) -> None:
     """The threads last for one call, so callers share nothing, and a forked process misses none."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda job: work(*job), jobs))
+    list(on_every_core(lambda job: work(*job), jobs))
 
 
 def _filter(

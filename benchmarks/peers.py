@@ -1,4 +1,4 @@
-"""The peers, timed in an environment of their own: `python -m benchmarks.peers NAME DEVICE INPUTS.npy MODEL`.
+"""The peers, timed in an environment of their own: `python -m benchmarks.peers NAME DEVICE IN.npy MODEL PAUSE_S`.
 
 Ultralytics is AGPL, so sortline never imports it; `make bench` installs it beside the others in .peers.
 """
@@ -35,10 +35,21 @@ def ultralytics(device: str, model: str) -> Call:
 
 def assembled(device: str, model: str) -> Call:
     """What a skilled user would put together: OpenCV, a wavelet library, and the same network through plain calls."""
-    with zipfile.ZipFile(model) as archive:
-        graph = archive.read("fp32.onnx" if device == "cpu" else "fp16.onnx")
-    infer = _on_onnx_runtime(graph) if device == "cpu" else _on_tensorrt(graph)
-    return lambda frame: infer(_crops(frame))
+    infer, clean = _network(device, model), _on_scikit_image if device == "cpu" else _on_ptwt
+    return lambda frame: infer(clean(_crops(frame)))
+
+
+def floor(device: str, model: str) -> Call:
+    """The network alone, on as many crops as the frame has parts, which are ready and on the device."""
+    infer, clean = _network(device, model), _on_scikit_image if device == "cpu" else _on_ptwt
+    ready: list[Any] = []
+
+    def run(frame: Any) -> object:
+        if not ready:
+            ready.append(clean(_crops(frame)))
+        return infer(ready[0])
+
+    return run
 
 
 def _crops(frame: Any) -> Any:
@@ -52,19 +63,29 @@ def _crops(frame: Any) -> Any:
     return np.stack(crops)
 
 
-def _on_onnx_runtime(graph: bytes) -> Call:
-    import onnxruntime
+def _on_scikit_image(crops: Any) -> Any:
     from skimage.restoration import denoise_wavelet
 
-    session = onnxruntime.InferenceSession(graph)
+    clean = [
+        denoise_wavelet(crop.astype(np.float32), wavelet="db2", wavelet_levels=3, channel_axis=2) for crop in crops
+    ]
+    return np.ascontiguousarray(np.stack(clean)[..., ::-1].transpose(0, 3, 1, 2))
 
-    def infer(crops: Any) -> object:
-        clean = [
-            denoise_wavelet(crop.astype(np.float32), wavelet="db2", wavelet_levels=3, channel_axis=2) for crop in crops
-        ]
-        return session.run(None, {"images": np.ascontiguousarray(np.stack(clean)[..., ::-1].transpose(0, 3, 1, 2))})
 
-    return infer
+def _on_ptwt(crops: Any) -> Any:
+    import torch
+
+    return _ptwt(torch.from_numpy(crops).cuda().flip(3).permute(0, 3, 1, 2).float())[..., :224, :224].contiguous()
+
+
+def _network(device: str, model: str) -> Call:
+    with zipfile.ZipFile(model) as archive:
+        if device != "cpu":
+            return _on_tensorrt(archive.read("fp16.onnx"))
+        import onnxruntime
+
+        session = onnxruntime.InferenceSession(archive.read("fp32.onnx"))
+    return lambda images: session.run(None, {"images": images})
 
 
 def _on_tensorrt(graph: bytes) -> Call:
@@ -73,22 +94,19 @@ def _on_tensorrt(graph: bytes) -> Call:
     from edge.backend.cuda.engine import logger, tensorrt
     from export.engine import build_plan
 
-    runtime, stream, contexts = tensorrt().Runtime(logger()), torch.cuda.Stream(), {}
+    runtime, contexts = tensorrt().Runtime(logger()), {}
+    torch.cuda.set_stream(stream := torch.cuda.Stream())
 
-    def infer(crops: Any) -> object:
-        with torch.cuda.stream(stream):
-            images = _ptwt(torch.from_numpy(crops).cuda().flip(3).permute(0, 3, 1, 2).float())[
-                ..., :224, :224
-            ].contiguous()
-            if len(crops) not in contexts:
-                engine = runtime.deserialize_cuda_engine(build_plan(graph, tuple(images.shape)))
-                features = torch.empty(tuple(engine.get_tensor_shape("features")), device="cuda")
-                contexts[len(crops)] = engine, engine.create_execution_context(), features
-            _, context, features = contexts[len(crops)]
-            context.set_tensor_address("images", images.data_ptr())
-            context.set_tensor_address("features", features.data_ptr())
-            context.execute_async_v3(stream.cuda_stream)
-            return features.cpu()
+    def infer(images: Any) -> object:
+        if len(images) not in contexts:
+            engine = runtime.deserialize_cuda_engine(build_plan(graph, tuple(images.shape)))
+            features = torch.empty(tuple(engine.get_tensor_shape("features")), device="cuda")
+            contexts[len(images)] = engine, engine.create_execution_context(), features
+        _, context, features = contexts[len(images)]
+        context.set_tensor_address("images", images.data_ptr())
+        context.set_tensor_address("features", features.data_ptr())
+        context.execute_async_v3(stream.cuda_stream)
+        return features.cpu()
 
     return infer
 
@@ -129,9 +147,10 @@ def bm3d(device: str, model: str) -> Call:
 
 
 if __name__ == "__main__":
-    name, device, inputs, model = sys.argv[1:]
+    name, device, inputs, model, pause_s = sys.argv[1:]
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
         sys.path.insert(0, os.path.abspath(os.curdir))  # noqa: PTH100
         os.chdir(scratch)
-        print(json.dumps(measure(globals()[name](device, model), list(np.load(inputs)))))
+        call = globals()[name](device, model)
+        print(json.dumps(measure(call, list(np.load(inputs)), 2 + 6 * float(pause_s), float(pause_s))))

@@ -5,11 +5,11 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from edge.camera import Missed, Shot
-from edge.controller import Moved, Triggered
+from edge.camera import Shot
+from edge.controller import Moved
 from edge.errors import SortlineError
 from edge.frame import Frame
-from edge.line.found import Batch, Mark, Scene
+from edge.line.found import Mark, Scene
 from edge.line.gathering import Gathering, View
 from edge.line.job import Job, Jobs
 from edge.line.numbering import Numbering
@@ -24,14 +24,21 @@ _STOPPED_NS = 2_000_000_000
 
 class CarrierFollower(Gathering):
     def __init__(
-        self, jobs: Jobs, numbering: Numbering, pockets: Sequence[Pockets], offsets: Sequence[int], min_views: int
+        self,
+        jobs: Jobs,
+        numbering: Numbering,
+        pockets: Sequence[Pockets],
+        offsets: Sequence[int],
+        min_views: int,
+        counts_on: bool = True,
+        braked: bool = False,
     ) -> None:
         span = max(offset + each.count for each, offset in zip(pockets, offsets, strict=True))
-        super().__init__(jobs, numbering, len(pockets[0].rows), span, min_views)
+        super().__init__(jobs, numbering, len(pockets[0].rows), span, min_views, counts_on, braked)
         self.blind: str | None = None
         self._cameras = list(zip(map(Occupancy, pockets), offsets, strict=True))
         self._entered: deque[Job] = deque([jobs.current] * span, span)  # by pocket: the job when its carriers came in
-        self._troubled, self._pulsed_ns = 0, 0
+        self._troubled = 0
 
     def look(self, shot: Shot) -> tuple[list[View], Scene]:
         self._entered.appendleft(self._jobs.current)
@@ -54,14 +61,10 @@ class CarrierFollower(Gathering):
         self.blind = f"{trouble}; check the lamp and the lens" if self._troubled >= _BLIND_FRAMES else None
         return views, Scene(shot.frame, marks)
 
-    def place(self, trigger: Triggered, seen: Sequence[View] | Missed) -> list[Batch]:
-        self._pulsed_ns = trigger.at_ns
-        return super().place(trigger, seen)
-
     def moved(self, moved: Moved) -> None:
         """A stopped line takes no pictures, so only running it again can show that it sees."""
         super().moved(moved)
-        if self.blind and moved.at_ns - self._pulsed_ns > _STOPPED_NS:
+        if self.blind and moved.at_ns - self._pulse.at_ns > _STOPPED_NS:
             self.blind = None
 
     def _judge(self, frame: Frame, places: Sequence[tuple[int, int, Content]], source: str | None) -> Iterator[View]:
@@ -100,9 +103,12 @@ def carrier_follower(station: Station, jobs: Jobs) -> CarrierFollower:
             "Warning: the model marks no class as a defect, so what one view alone shows is outvoted; see --defect."
         )
     # Other controllers only count their pulses, and a simulated one's have nothing to do with the pictures.
-    placed = station.controller.protocol == "sortline" and station.controller.port != "sim"
+    controller = station.controller
+    placed = controller.protocol == "sortline" and controller.port != "sim"
     numbering = Numbering(line.pitch_mm if placed else None, bool(line.counts_per_mm))
-    return CarrierFollower(jobs, numbering, pockets, station.carrier.offsets or [0] * len(pockets), min_views)
+    counts_on = not (controller.protocol == "text" and controller.announces)  # trigger lines are counted as they come
+    offsets = station.carrier.offsets or [0] * len(pockets)
+    return CarrierFollower(jobs, numbering, pockets, offsets, min_views, counts_on, controller.latches)
 
 
 def _mark(part: Part) -> Mark:

@@ -34,19 +34,33 @@ class _Pitch:
 
 
 class Gathering:
-    def __init__(self, jobs: Jobs, numbering: Numbering, rows: int, pockets: int, min_views: int) -> None:
+    """Through a break in the link, the controller `counts_on` unless it restarts, and a `braked` belt cannot start."""
+
+    def __init__(
+        self,
+        jobs: Jobs,
+        numbering: Numbering,
+        rows: int,
+        pockets: int,
+        min_views: int,
+        counts_on: bool = True,
+        braked: bool = False,
+    ) -> None:
         self._jobs, self._numbering, self._rows, self._pockets = jobs, numbering, rows, pockets
-        self._min_views = min_views
+        self._min_views, self._counts_on, self._braked = min_views, counts_on, braked
+        self._pulse = Triggered(0, 0, 0.0)  # the last one
+        self._standing = False
+        self._adrift: str | None = None  # the break since that pulse, if the belt may have moved in it
         self._pitches: deque[_Pitch] = deque()  # by pocket, as they stood at the last pulse, but for the last pocket
 
     def place(self, trigger: Triggered, seen: Sequence[View] | Missed) -> list[Batch]:
         """The carriers that have now had their last view. Those whose pulses were missed come first."""
+        batches = self._resume(trigger)
         last, step = self._numbering.before(trigger), self._numbering.step(trigger)
         if not step.pitches:
-            return [Batch([], trigger.index)]
+            return [*batches, Batch([], trigger.index)]
         for pitch in self._pitches if step.doubt else ():
             pitch.doubt = step.doubt
-        batches = []
         for number in range(1, step.pitches):
             assert last
             share = number / step.pitches
@@ -57,7 +71,8 @@ class Gathering:
         return [*batches, self._leave(self._move(seen), trigger.at_ns, trigger.belt_mm, trigger.index, step.unseen)]
 
     def moved(self, moved: Moved) -> None:
-        if moved.moving is False:
+        self._standing = moved.moving is False
+        if self._standing:
             self._numbering.stood(moved.at_ns)
         if self._jobs.current.rules.failsafe_outlet:  # there, a carrier that has no order ends among the good ones
             self._numbering.watch_from(moved)
@@ -65,15 +80,29 @@ class Gathering:
     def reached_mm(self, heard_mm: float) -> float:
         return self._numbering.reached_mm(heard_mm)
 
-    def flush(self, reason: str) -> list[Batch]:
-        last, batches = self._numbering.last, []
-        while last and self._pitches:
-            pitch = self._pitches.pop()
+    def flush(self, reason: str, ending: bool = True) -> list[Batch]:
+        """The parts in sight are lost. Unless the run is `ending` they will be seen again, so they leave in turn."""
+        for pitch in self._pitches:
             pitch.doubt = reason
-            if pitch.views:
-                batches.append(self._leave(pitch, last.at_ns, last.belt_mm, None))
         self._numbering.forget()
+        if not (self._braked and self._standing):
+            self._adrift = reason
+        return self._give_up(self._pulse.belt_mm) if ending else []
+
+    def _resume(self, trigger: Triggered) -> list[Batch]:
+        """If pulses may have gone uncounted, the carriers from before a break may be gone: better twice than never."""
+        batches = []
+        if self._adrift and self._pitches and not (self._counts_on and trigger.index == self._pulse.index + 1):
+            # Their old places mean nothing now. They take that of the carriers that leave, which fail safe with them.
+            batches = self._give_up(trigger.belt_mm)
+            self._pitches.append(_Pitch(doubt=self._adrift))
+        self._pulse, self._standing, self._adrift = trigger, False, None
         return batches
+
+    def _give_up(self, belt_mm: float) -> list[Batch]:
+        batches = [self._leave(each, self._pulse.at_ns, belt_mm, None) for each in self._pitches if each.views]
+        self._pitches.clear()
+        return batches[::-1]
 
     def _move(self, seen: Sequence[View] | Missed) -> _Pitch:
         """On by one pitch. Gives the carriers in the last pocket."""

@@ -28,10 +28,13 @@ class Bench:
     pitch_mm: float | None = PITCH_MM
     encoder: bool = True
     min_views: int = 3
+    counts_on: bool = True
+    braked: bool = False
 
     def __post_init__(self):
         self.jobs = Jobs(job())
-        self.gathering = Gathering(self.jobs, Numbering(self.pitch_mm, self.encoder), 2, POCKETS, self.min_views)
+        numbering = Numbering(self.pitch_mm, self.encoder)
+        self.gathering = Gathering(self.jobs, numbering, 2, POCKETS, self.min_views, self.counts_on, self.braked)
         self.batches, self.index = [], 0
 
     def pulse(self, pitch, late=0.0, seen=None, timely=True):
@@ -168,6 +171,37 @@ def test_a_flush_gives_out_each_part_on_its_way_once():
     lost = [found.decision for batch in bench.gathering.flush("unplugged") for found in batch.found]
     assert [(decision.outcome, decision.reason) for decision in lost] == [("lost", "unplugged")] * 3
     assert not bench.gathering.flush("again")
+
+
+@pytest.mark.parametrize("unheard", [0, 1, 2, 9])
+@pytest.mark.parametrize(("pitch_mm", "encoder"), [(None, False), (PITCH_MM, False), (PITCH_MM, True)])
+def test_a_break_in_the_link_gives_no_part_a_second_record(pitch_mm, encoder, unheard):
+    bench = Bench(pitch_mm, encoder).run(range(6))
+    bench.batches += bench.gathering.flush("unplugged", ending=False)
+    for _ in range(unheard):
+        bench.pulse(5, seen=Missed("unheard"), timely=False)
+    bench.run(range(6 + unheard, 24))
+    assert bench.sorted == expected([0, 1, 2, *range(6 + unheard, 21)])
+    assert sum(found.row == 1 for found in bench.found) == 21
+
+
+def test_a_controller_that_restarts_while_the_belt_is_held_gives_no_part_a_second_record():
+    bench = Bench(braked=True).run(range(6))
+    bench.gathering.moved(Moved(550 * 10**6, 550, moving=False))
+    bench.batches += bench.gathering.flush("restarted", ending=False)
+    bench.index = 0
+    assert bench.run(range(6, 14)).sorted == expected([0, 1, 2, *range(6, 11)])
+    assert len(bench.found) == 11
+
+
+@pytest.mark.parametrize(("counts_on", "index"), [(True, 0), (False, 6)])
+def test_parts_that_may_have_left_uncounted_still_get_a_record(counts_on, index):
+    """Their orders must not hit a part that is sorted."""
+    bench = Bench(min_views=1, counts_on=counts_on, braked=True).run(range(6))
+    bench.batches += bench.gathering.flush("restarted", ending=False)
+    bench.index = index
+    found = bench.run([30, 31]).found[3:]
+    assert [(each.belt_mm, each.decision.outcome) for each in found] == [(3000, "lost")] * 4 + [(3100, "sorted")]
 
 
 def test_a_carrier_that_stops_jitters_and_backs_up_at_the_sensor_has_one_outcome():

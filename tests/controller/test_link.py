@@ -45,28 +45,6 @@ def test_a_pulse_is_centred_or_scaled(options, edges_ms):
     assert [(edge[2] - at_ns) / MS for edge in link.edges] == edges_ms
 
 
-def test_without_an_encoder_a_stop_voids_the_parts_that_were_seen_before_it():
-    link = Link().start()
-    link.detect()
-    link.run(20).order(1).detect()
-    link.run(20).board.inputs = 0
-    link.run(20).board.inputs = wire.RUNNING
-    link.run(20).order(1).run(60).detect()
-    link.run(20).order(1).run(400)
-    assert [each.fate for each in link.heard()] == ["void", "void", "done"]
-    assert [pulse.part for pulse in link.pulses] == [3]
-
-
-def test_a_part_that_a_reversing_belt_brings_back_is_not_counted_again():
-    link = Link(counts_per_mm=4).start()
-    link.detect()
-    link.run(30).mm_s = -1000
-    link.run(60).mm_s = 1000
-    link.run(30).detect()
-    link.run(60).detect()
-    assert len(link.run(5).heard(Triggered)) == 2
-
-
 @pytest.mark.parametrize("seed", range(4))
 def test_a_bad_wire_never_sends_a_part_to_the_wrong_outlet(seed):
     chance = random.Random(seed)

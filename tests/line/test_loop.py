@@ -1,9 +1,9 @@
-"""The loop on a real pty, with cameras, judges and controllers that misbehave."""
+"""The loop, with cameras, judges and controllers that misbehave. Where time counts, it is simulated."""
 
 import itertools
 import re
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 import pytest
@@ -11,38 +11,76 @@ import pytest
 from edge.camera import Shot
 from edge.camera.files import Playback
 from edge.camera.pylon import PylonCamera
+from edge.camera.reopening import ReopeningCamera
 from edge.controller import Triggered, wire
+from edge.controller.choice import start_message
+from edge.controller.gates import Gates
+from edge.controller.native import NativeController
 from edge.errors import LineFaultError, SortlineError
 from edge.frame import Frame
-from edge.line.assembly import open_line
+from edge.line.assembly import handshake, open_line, pulsed
 from edge.line.found import Batch
 from edge.line.job import Job, Jobs
+from edge.line.loop import Line
 from edge.line.rules import Rules
+from edge.line.sensor import Sensor
 from edge.line.shutters import OnAnnouncement, Pace
 from edge.outcome import Part
 from edge.sim.board import Board
 from edge.sim.controller import SimulatedController
 from edge.station import Station
+from tests.line.conveyor import Conveyor
 from tests.support.pictures import egg
 
 GOOD = Part("good", 1.0, None)
 SHOT = Shot(Frame.of(egg()))
 GATED = {"line": {"speed_mm_s": 1000}, "gate": {"outlet": 1, "distance_mm": 530, "delay_ms": 30}}
+FAR = {"outlet": 1, "distance_mm": 60_000}
 
 
-@contextmanager
-def line_of(folder, open_camera, judge=lambda frame: GOOD, parts=None, /, **settings):
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """The emulator's frames, and the ends of a pty, take real time."""
+    monkeypatch.setattr("edge.line.shutters._FRAME_TIMEOUT_S", 60)
+    monkeypatch.setattr("edge.line.loop._GRACE_NS", 60 * 10**9)
+    monkeypatch.setattr("edge.controller.choice.SILENCE_MS", 60_000)
+
+
+def station_and_jobs(judge, settings):
     @dataclass(frozen=True)
     class Judged(Job):
         def classify(self, frame, right=None):
             return judge(frame)
 
-    defaults = {"camera": {"source": "none"}, "rule": {"outlet": 1}, "records": folder}
-    station = Station.model_validate(defaults | settings)
-    with open_line(station, Jobs(Judged(None, Rules(station.rule, 0))), open_camera, parts=parts) as line:
-        line.entries = []
-        line.hooks.record.append(line.entries.append)
-        yield line
+    station = Station.model_validate({"camera": {"source": "none"}, "rule": {"outlet": 1}} | settings)
+    return station, Jobs(Judged(None, Rules(station.rule, 0)))
+
+
+def watched(line, now):
+    line.entries, line.now = [], now
+    line.hooks.record.append(line.entries.append)
+    return line
+
+
+@contextmanager
+def line_of(folder, open_camera, judge=lambda frame: GOOD, parts=None, /, **settings):
+    with open_line(*station_and_jobs(judge, settings | {"records": folder}), open_camera, parts=parts) as line:
+        yield watched(line, time.monotonic_ns)
+
+
+@contextmanager
+def line_on(conveyor, open_camera, judge=lambda frame: GOOD, /, **settings):
+    """With a gate, and a belt that a fault stops."""
+    station, jobs = station_and_jobs(judge, GATED | {"controller": {"port": "conveyor"}} | settings)
+    now, gates, start = conveyor.now, Gates(station.line, station.gate), start_message(station)
+    with (
+        closing(ReopeningCamera(open_camera)) as camera,
+        closing(NativeController(lambda: conveyor, gates, start, now)) as controller,
+    ):
+        handshake(controller, "conveyor")
+        camera.start()
+        trigger = pulsed(station, camera, Sensor(jobs), now)
+        yield watched(Line(station, jobs, camera, trigger, controller, 1, now, conveyor.sleep), now)
 
 
 def outcomes(line):
@@ -56,9 +94,9 @@ def sort(folder, camera, judge, parts=None, /, **settings):
     return outcomes(line)
 
 
-def step(line, until=lambda: False, seconds=30):
-    give_up_at = time.monotonic() + seconds
-    while not until() and time.monotonic() < give_up_at:
+def step(line, until=lambda: False, seconds=60):
+    give_up_ns = line.now() + 1e9 * seconds
+    while not until() and line.now() < give_up_ns:
         line.step()
     return until()
 
@@ -97,17 +135,18 @@ def test_a_judge_that_raises_costs_one_part(tmp_path):
     assert result == [("sorted", 1), ("error", 0), ("sorted", 1)]
 
 
-def test_a_verdict_after_the_gate_is_late_and_fires_nothing(tmp_path):
-    pulses, delays = [], iter([0, 0.6, 0])
-    with closing(SimulatedController(3, 1, pulses.append)) as controller:
-        camera, settings = Playback(iter([SHOT] * 3), 3), GATED | {"controller": {"port": controller.port}}
-        result = sort(tmp_path, camera, lambda frame: time.sleep(next(delays)) or GOOD, **settings)
-    assert result == [("sorted", 1), ("late", 0), ("sorted", 1)]
-    assert [pulse.part for pulse in pulses] == [1, 3]
+def test_a_verdict_after_the_gate_is_late_and_fires_nothing():
+    conveyor, delays = Conveyor(), iter([0, 0.6, 0])
+    with line_on(conveyor, endless, lambda frame: conveyor.sleep(next(delays)) or GOOD) as line:
+        for _ in range(3):
+            conveyor.parts = 1
+            step(line, seconds=1)
+    assert outcomes(line) == [("sorted", 1), ("late", 0), ("sorted", 1)]
+    assert [pulse.part for pulse in conveyor.pulses] == [1, 3]
 
 
-def test_a_camera_that_vanishes_stops_the_belt_and_is_reopened_but_the_belt_waits_for_a_reset(tmp_path):
-    cameras = []
+def test_a_camera_that_vanishes_stops_the_belt_and_is_reopened_but_the_belt_waits_for_a_reset():
+    cameras, conveyor = [], Conveyor()
 
     def open_camera():
         cameras.append(None)
@@ -116,23 +155,21 @@ def test_a_camera_that_vanishes_stops_the_belt_and_is_reopened_but_the_belt_wait
         cameras[-1] = emulator(exposure_us=1234)
         return cameras[-1]
 
-    with closing(SimulatedController(0)) as controller:
-        board = controller.board
-        with line_of(tmp_path, open_camera, controller={"port": controller.port}, **GATED) as line:
-            assert step(line, lambda: board.permit)
-            assert not step(line, lambda: line.alarms.active, 0.7)  # no part for longer than a grab waits
-            cameras[0].device.FirePnPCallback.Execute()
-            controller.feed(1)
-            assert step(line, lambda: not board.permit)
-            assert "unplugged" in line.alarms.active["camera"].text
-            with pytest.raises(SortlineError, match="cannot be reset yet"):
-                line.reset()
-            assert step(line, lambda: "camera" not in line.alarms.active)
-            assert (len(cameras), cameras[-1].device.ExposureTime.Value) == (4, 1234)
-            assert not step(line, lambda: board.permit, 1.3)
+    with line_on(conveyor, open_camera) as line:
+        assert step(line, lambda: conveyor.board.permit)
+        assert not step(line, lambda: line.alarms.active, 70)  # no part for longer than a grab waits
+        cameras[0].device.FirePnPCallback.Execute()
+        conveyor.parts = 1
+        assert step(line, lambda: not conveyor.board.permit)
+        assert "unplugged" in line.alarms.active["camera"].text
+        with pytest.raises(SortlineError, match="cannot be reset yet"):
             line.reset()
-            controller.feed(1)
-            assert step(line, lambda: len(line.entries) == 2)
+        assert step(line, lambda: "camera" not in line.alarms.active)
+        assert (len(cameras), cameras[-1].device.ExposureTime.Value) == (4, 1234)
+        assert not step(line, lambda: conveyor.board.permit, 3)
+        line.reset()
+        conveyor.parts = 1
+        assert step(line, lambda: len(line.entries) == 2)
     assert outcomes(line) == [("lost", 0), ("sorted", 1)]
     assert not line.alarms.active
 
@@ -148,20 +185,19 @@ def test_where_no_belt_stops_the_line_goes_on_by_itself(tmp_path):
     assert outcomes(line)[:2] == [("sorted", 1), ("lost", 0)]
 
 
-def test_a_controller_that_restarts_loses_the_parts_on_their_way_and_is_not_ready_before_a_handshake(tmp_path):
-    with closing(SimulatedController(0)) as controller:
-        settings = GATED | {"controller": {"port": controller.port}, "gate": {"outlet": 1, "distance_mm": 60_000}}
-        with line_of(tmp_path, endless, **settings) as line:
-            controller.feed(2)
-            assert step(line, lambda: controller.board.busy and controller.board.triggers == 2)
-            step(line, seconds=0.1)
-            controller.board = Board()
-            assert step(line, lambda: "controller" in line.alarms.active)
-            assert "restarted" in line.alarms.active["stopped"].text
-            assert step(line, lambda: "controller" not in line.alarms.active)
-            assert (line.state, controller.board.permit) == ("stopped", False)
-            controller.board.inputs |= wire.RESET
-            assert step(line, lambda: controller.board.permit)
+def test_a_controller_that_restarts_loses_the_parts_on_their_way_and_is_not_ready_before_a_handshake():
+    conveyor = Conveyor(2)
+    with line_on(conveyor, endless, gate=FAR) as line:
+        step(line, seconds=1)
+        assert conveyor.board.busy
+        conveyor.board = Board()
+        assert step(line, lambda: "controller" in line.alarms.active)
+        assert "restarted" in line.alarms.active["stopped"].text
+        assert step(line, lambda: "controller" not in line.alarms.active)
+        assert (line.state, conveyor.board.permit) == ("stopped", False)
+        step(line, seconds=0.1)
+        conveyor.board.inputs |= wire.RESET
+        assert step(line, lambda: conveyor.board.permit)
     assert outcomes(line) == [("lost", 0)] * 2
     assert [entry.fired for entry in line.entries] == [None, None]
 
@@ -170,22 +206,20 @@ def test_a_controller_that_restarts_loses_the_parts_on_their_way_and_is_not_read
 def test_only_after_a_clean_end_does_the_next_run_start_the_belt(tmp_path, end):
     with closing(SimulatedController(0)) as controller:
         settings = GATED | {"controller": {"port": controller.port}}
-        try:
-            with line_of(tmp_path, endless, **settings) as line:
-                assert step(line, lambda: controller.board.permit)
-                if end == "crash":
-                    raise MemoryError
-                if end == "pause":
-                    line.pause()
-                controller.board.inputs |= wire.INTERLOCK * (end == "fault")
-                step(line, seconds=0.2)
-                line.run(0)
-        except MemoryError:
-            pass
+        with suppress(MemoryError), line_of(tmp_path, endless, **settings) as line:
+            assert step(line, lambda: controller.board.permit)
+            if end == "crash":
+                raise MemoryError
+            if end == "pause":
+                line.pause()
+            controller.board.inputs |= wire.INTERLOCK * (end == "fault")
+            assert step(line, lambda: line.state == {"fault": "stopped", "pause": "paused"}.get(end, "running"))
+            line.run(0)
         controller.board.inputs = wire.RUNNING
         with line_of(tmp_path, endless, **settings) as line:
-            step(line, seconds=0.3)
-            assert (line.state == "running") == controller.board.permit == (end == "clean")
+            assert step(line, lambda: controller.board.permit, 60 if end == "clean" else 0.3) == (end == "clean")
+            line.step()
+            assert line.state == ("running" if end == "clean" else "stopped")
 
 
 @pytest.mark.parametrize(
@@ -196,22 +230,20 @@ def test_only_after_a_clean_end_does_the_next_run_start_the_belt(tmp_path, end):
         (None, 0, {"max_empty_mm": 200}, "nothing was detected"),
     ],
 )
-def test_a_blind_station_raises_an_alarm_and_drops_the_permit(tmp_path, seen, inputs, limits, complaint):
-    with closing(SimulatedController(None if seen else 0, 10)) as controller:
-        controller.board.inputs |= inputs
-        settings = GATED | {"controller": {"port": controller.port}, "line": {"speed_mm_s": 1000, **limits}}
-        with line_of(tmp_path, endless, lambda frame: seen, **settings) as line:
-            assert step(line, lambda: line.permit.latched and not controller.board.permit)
+def test_a_blind_station_raises_an_alarm_and_drops_the_permit(seen, inputs, limits, complaint):
+    conveyor = Conveyor(100 if seen else 0)
+    conveyor.board.inputs |= inputs
+    with line_on(conveyor, endless, lambda frame: seen, line={"speed_mm_s": 1000, **limits}) as line:
+        assert step(line, lambda: line.permit.latched and not conveyor.board.permit)
     assert re.search(complaint, line.alarms.active["blind"].text)
 
 
-def test_a_stopped_belt_is_no_fault(tmp_path):
-    with closing(SimulatedController(0)) as controller:
-        controller.board.inputs = wire.EYE
-        limits = {"speed_mm_s": 1000, "max_blocked_mm": 50, "max_empty_mm": 50}
-        with line_of(tmp_path, endless, **GATED | {"controller": {"port": controller.port}, "line": limits}) as line:
-            assert not step(line, lambda: line.alarms.active, 0.4)
-            assert line.state == "running"
+def test_a_stopped_belt_is_no_fault():
+    conveyor = Conveyor()
+    conveyor.board.inputs = wire.EYE
+    with line_on(conveyor, endless, line={"speed_mm_s": 1000, "max_blocked_mm": 50, "max_empty_mm": 50}) as line:
+        assert not step(line, lambda: line.alarms.active, 2)
+        assert line.state == "running"
 
 
 def test_a_wired_camera_that_never_fires_loses_every_part(tmp_path):
@@ -246,44 +278,41 @@ def test_unpaced_files_are_never_late_whatever_the_gates(tmp_path, more):
     assert result == [("sorted", 1)] * 3
 
 
-def test_a_reset_undoes_neither_a_later_pause_nor_a_later_fault(tmp_path):
-    with (
-        closing(SimulatedController(0)) as sim,
-        line_of(tmp_path, endless, controller={"port": sim.port}, **GATED) as line,
-    ):
+def test_a_reset_undoes_neither_a_later_pause_nor_a_later_fault():
+    with line_on(Conveyor(), endless) as line:
         line.reset()
         line.pause()
         line.step()
         assert line.state == "paused"
         line.reset()
-        line.permit.fault("the interlock", time.monotonic_ns())
+        line.permit.fault("the interlock", line.now())
         line.step()
         assert line.permit.latched == "the interlock"
 
 
 def test_where_no_belt_stops_a_fault_stands_while_the_controller_is_away(tmp_path):
-    controller = SimulatedController(0)
-    with line_of(tmp_path, endless, controller={"port": controller.port, "protocol": "text"}) as line:
+    controller, port = SimulatedController(0), tmp_path / "port"
+    port.symlink_to(controller.port)  # its own name may be given to another pty
+    with line_of(tmp_path, endless, controller={"port": str(port), "protocol": "text"}) as line:
+        port.unlink()
         controller.close()
         assert step(line, lambda: "stopped" in line.alarms.active)
         assert not step(line, lambda: "stopped" not in line.alarms.active, 2.2)
 
 
-def test_a_hook_that_raises_halts_the_controller_at_once_and_doubles_no_record(tmp_path):
+def test_a_hook_that_raises_halts_the_controller_at_once_and_doubles_no_record():
     def fail_once(entry):
         line.hooks.record.remove(fail_once)
         raise OSError
 
-    with closing(SimulatedController(2, 10)) as controller:
-        settings = GATED | {"controller": {"port": controller.port}, "gate": {"outlet": 1, "distance_mm": 60_000}}
-        with pytest.raises(OSError), line_of(tmp_path, endless, **settings) as line:
-            assert step(line, lambda: controller.board.busy and controller.board.triggers == 2)
-            step(line, seconds=0.2)
-            line.hooks.record.append(fail_once)
-            line.hooks.turn.append(lambda: line._unlink("a broken link"))
-            line.run()
-        time.sleep(0.5)  # half the silence that would halt it anyway
-        assert not controller.board.permit
+    conveyor = Conveyor(2)
+    with pytest.raises(OSError), line_on(conveyor, endless, gate=FAR) as line:
+        step(line, seconds=1)
+        assert conveyor.board.busy
+        line.hooks.record.append(fail_once)
+        line.hooks.turn.append(lambda: line._unlink("a broken link"))
+        line.run()
+    assert not conveyor.board.permit
     assert [entry.part for entry in line.entries] == [1, 2]
 
 

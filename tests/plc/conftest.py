@@ -1,3 +1,4 @@
+import socket
 from contextlib import ExitStack, closing
 from functools import cache
 
@@ -9,6 +10,20 @@ from tests.plc.peer import Plc, build
 @pytest.fixture(scope="session")
 def _programs(tmp_path_factory):
     return cache(lambda *constants: build(tmp_path_factory.mktemp("plc"), *constants))
+
+
+@pytest.fixture
+def free_port():
+    """Gives ports that refuse connections. They stay bound, so only a server that names one can have it."""
+
+    def reserve():
+        held = stack.enter_context(socket.socket())
+        held.bind(("127.0.0.1", 0))
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        return held.getsockname()[1]
+
+    with ExitStack() as stack:
+        yield reserve
 
 
 @pytest.fixture

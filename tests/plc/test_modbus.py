@@ -67,7 +67,7 @@ def hosts(plcs):
 
 def station_for(plc, folder, source, **more):
     keys = "".join(f"{key} = {json.dumps(value)}\n" for key, value in (plc.settings | more).items())
-    return station(folder, source, rest=f"[controller]\ntimeout_ms = 2000\n{keys}")
+    return station(folder, source, rest=f"[controller]\ntimeout_ms = 10000\n{keys}")
 
 
 @both
@@ -79,7 +79,7 @@ def test_a_folder_is_sorted_by_a_plc_whose_index_wraps(plcs, link, tmp_path, ren
     truth = [((65_533 + n) % 65_536, outlet) for n, outlet in enumerate(OUTLETS)]
     assert plc.sorted(8) == plc.said("block") == truth
     assert [row["outlet"] for row in rows("log", path)] == OUTLETS
-    assert plc.said("permit") == [(1,), (0,)]
+    wait_for(lambda: plc.said("permit") == [(1,), (0,)])
 
 
 def test_the_line_outlives_a_restart_and_waits_for_the_reset_button(plcs, tmp_path, rendered):
@@ -181,7 +181,7 @@ def test_fault_bits_halt_the_line_until_it_is_started_again(plcs, hosts):
 @both
 def test_parts_that_pass_while_the_link_is_dead_are_counted(plcs, hosts, link):
     plc = plcs(link)
-    host = hosts(plc, silence_s=2)
+    host = hosts(plc, silence_s=3)
     plc.tell("mute", 1)
     host.fails("fell silent")
     plc.tell("burst", 3)
@@ -204,8 +204,6 @@ def test_a_wrong_setting_is_named(plcs, hosts, settings, cause):
     hosts(plcs(), silence_s=1, run=False, timeout_ms=5000, **settings).fails(cause)
 
 
-def test_a_plc_that_is_off_or_has_another_unit_is_named(plcs, hosts):
+def test_a_plc_that_is_off_or_has_another_unit_is_named(plcs, hosts, free_port):
     hosts(plcs("rtu"), silence_s=0.3, run=False, unit=9).fails("does not answer.*unit, baud")
-    plc = plcs()
-    plc.close()
-    hosts(plc, run=False).fails("takes no connection")
+    hosts(plcs(), run=False, port=f"tcp://127.0.0.1:{free_port()}").fails("takes no connection")

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import os
 import shutil
 import signal
 import socket
@@ -30,15 +31,10 @@ MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sb
 SECRET = "hunter2 é"
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 class Mosquitto:
     """`port` takes a password. The subscriber's session outlives the broker, so it misses nothing."""
 
-    def __init__(self, folder, more):
+    def __init__(self, folder, more, free_port):
         self.port, self._open_port, self._file, self._heard = free_port(), free_port(), folder / "mosquitto.conf", []
         subprocess.run(["mosquitto_passwd", "-b", "-c", folder / "users", "line", SECRET], check=True)
         self._file.write_text(
@@ -77,10 +73,12 @@ class Mosquitto:
 
 
 @pytest.fixture
-def brokers(tmp_path):
+def brokers(tmp_path, monkeypatch, free_port):
     needs(MOSQUITTO, "mosquitto")
+    for patience in "_KEEPALIVE_S", "_FAREWELL_S":
+        monkeypatch.setattr(f"edge.broker.{patience}", 60)
     with ExitStack() as stack:
-        yield lambda more="": stack.enter_context(closing(Mosquitto(tmp_path, more)))
+        yield lambda more="": stack.enter_context(closing(Mosquitto(tmp_path, more, free_port)))
 
 
 class Line:
@@ -122,7 +120,7 @@ def test_a_killed_station_leaves_its_will(brokers, tmp_path, rendered):
     wait_for(lambda: broker.heard("status")[-1] == {"online": False})
 
 
-def test_a_run_needs_no_broker_and_shows_no_password(tmp_path, rendered):
+def test_a_run_needs_no_broker_and_shows_no_password(tmp_path, rendered, free_port):
     settings = {"host": "127.0.0.1", "port": free_port(), "username": "line", "password": SECRET}
     path = station(tmp_path, rendered, rest=section(settings))
     result = call("run", path, "--json")
@@ -144,6 +142,7 @@ def test_what_happened_while_the_broker_was_away_comes_in_order(brokers):
         broker.start()
         wait_for(lambda: not line.trouble() and len(broker.heard("parts")) >= 300)
         wait_for(lambda: broker.heard("status")[-1].get("alarms") == {})
+        wait_for(lambda: any(each["name"] == "stopped" and not each["active"] for each in broker.heard("alarms")))
     assert [each["part"] for each in broker.heard("parts")] == list(range(300))
     assert (broker.heard("parts")[0]["label"], broker.heard("parts")[0]["confidence"]) == ("<é>", None)
     assert [each["text"] for each in broker.heard("alarms") if each["name"] == "stopped"][-2:] == ["a crash", None]
@@ -156,6 +155,7 @@ def test_a_frozen_broker_costs_only_the_oldest_messages(brokers, monkeypatch):
     with publishing(line):
         wait_for(lambda: broker.heard("status"))
         broker.process.send_signal(signal.SIGSTOP)
+        os.waitpid(broker.process.pid, os.WUNTRACED)
         line.sort(range(20_000))
         broker.process.send_signal(signal.SIGCONT)
         wait_for(lambda: broker.heard("parts") and broker.heard("parts")[-1]["part"] == 19_999)

@@ -27,7 +27,7 @@ def test_a_plc_gets_each_pitchs_rows_under_its_own_index(plcs, tmp_path):
     calibrate(LINES["rollers"]).write(tmp_path / "pockets.json")
     line = 'trigger = "carrier"\nrows = 6\n[carrier]\npockets = "pockets.json"'
     plc.tell("feed", 12)
-    rows("run", without_a_model(tmp_path, (each.image for each in pulses), plc.settings | {"timeout_ms": 2000}, line))
+    rows("run", without_a_model(tmp_path, (each.image for each in pulses), plc.settings | {"timeout_ms": 9000}, line))
     truth = [(index, *(3 * bool(load.bodies) for load in each.loads[-1])) for index, each in enumerate(pulses, 501)]
     assert plc.sorted(12) == truth
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import cv2
 import numpy as np
@@ -36,7 +37,7 @@ class Charuco:
         if ids is None:
             return None
         order = ids.ravel().argsort()
-        return ids.ravel()[order], corners.reshape(-1, 2)[order]
+        return ids.ravel()[order], corners.reshape(-1, 2)[order] - _bias_px()
 
     def check_size(self, pictures: Iterable[Array]) -> None:
         """`identify` has done so."""
@@ -74,6 +75,16 @@ def identify(board: Board, pictures: Sequence[Array]) -> Board | None:
     if name.endswith("_1000") and not board.dictionary:  # a smaller one is quicker, and corrects more bits
         name = name.replace("1000", str(min(count for count in (50, 100, 250, 1000) if count >= columns * rows // 2)))
     return replace(board, columns=columns - 1, rows=rows - 1, dictionary=name, legacy=legacy)
+
+
+@cache
+def _bias_px() -> float:
+    """Older versions of OpenCV, such as 4.11, put every corner half a pixel too far right and down."""
+    square_px = 60
+    pattern = aruco.CharucoBoard((3, 3), square_px, 36, _dictionary("4X4_50"))
+    corners = aruco.CharucoDetector(pattern).detectBoard(pattern.generateImage((3 * square_px,) * 2))[0]
+    # The true ones lie between pixels, at 59.5 and 119.5.
+    return round(2 * float(corners.mean()) + 1 - 3 * square_px) / 2
 
 
 def _dictionary(name: str) -> aruco.Dictionary:

@@ -9,6 +9,7 @@ from edge.camera import Missed, Shot
 from edge.errors import SortlineError, UnreadableImageError
 from edge.frame import Frame, check_size
 from edge.images import read_frame, require_images
+from edge.settings import is_plain
 
 
 class Playback:
@@ -52,10 +53,14 @@ class Folder(Playback):
 
 class Video(Playback):
     def __init__(self, path: Path) -> None:
-        capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
+        name = str(path.absolute())  # FFmpeg would take the start of `belt:1.avi` for a protocol
+        if not is_plain(name):  # which would crash OpenCV
+            raise SortlineError(f"the path {name!r} is not plain UTF-8 text; rename the video, or its folder")
+        capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG)
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 leaves a phone's video on its side
         check_size(path, int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)))
         # A container's own count is often an estimate. Counting the packets, undecoded, is exact and quick.
-        packets = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1])
+        packets = cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1])
         length = sum(iter(packets.grab, False))
         if not length:
             raise SortlineError(f"{path} is not a video that can be read; give a video, a folder or pylon:SERIAL")

@@ -12,6 +12,7 @@ from edge.errors import SortlineError
 Array = NDArray[Any]
 
 MAX_PIXELS = 100_000_000
+MAX_SAMPLE = 1e15  # sums of larger samples' squares could overflow float32
 
 
 class Layout(IntEnum):
@@ -55,7 +56,7 @@ class Frame:
         return Box(0, 0, self.pixels.shape[1], self.pixels.shape[0])
 
 
-def check_image(image: object, types: tuple[type, ...]) -> None:
+def check_image(image: object, types: tuple[type, ...] = (np.uint8, np.uint16, np.float32)) -> None:
     """Refuse what is not a picture of one of these sample types."""
     if not isinstance(image, np.ndarray):
         raise SortlineError(f"an image must be a NumPy array, not {type(image).__name__}")
@@ -65,6 +66,8 @@ def check_image(image: object, types: tuple[type, ...]) -> None:
     if image.size == 0 or image.shape[2:] not in ((), (1,), (3,), (4,)) or image.ndim < 2:
         raise SortlineError(f"the image has shape {image.shape}; give (height, width) or (height, width, 3)")
     check_size("the image", image.shape[1], image.shape[0])
+    if image.dtype == np.float32 and not -MAX_SAMPLE <= image.min() <= image.max() <= MAX_SAMPLE:
+        raise SortlineError(f"the image holds NaN, or values beyond {MAX_SAMPLE:g}; replace them first")
 
 
 def check_size(name: object, width: int, height: int) -> None:

@@ -1,7 +1,6 @@
 """Denoise one image."""
 
 import logging
-import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -11,7 +10,7 @@ from pydantic import ValidationError
 from edge.backend import BackendName
 from edge.backend.choice import open_backend
 from edge.errors import SortlineError
-from edge.frame import Array, check_image
+from edge.frame import MAX_SAMPLE, Array, check_image
 from edge.settings import explain
 from edge.vision.denoise import ImageDenoiser
 from edge.vision.denoisers import METHODS, Denoising
@@ -19,7 +18,6 @@ from edge.vision.denoisers import METHODS, Denoising
 log = logging.getLogger("sortline")
 
 _KEPT_SAMPLES = 64_000_000  # a stream of like images reuses its buffers, unless they are huge
-_LARGEST = 1e15  # sums of larger samples' squares could overflow float32
 _kept_denoiser: Callable[..., ImageDenoiser] = lru_cache(maxsize=1)(ImageDenoiser)
 
 
@@ -44,12 +42,10 @@ def denoise(
 def denoise_and_measure(
     image: Array, method: str, sigma: float | None, options: dict[str, object], backend: BackendName
 ) -> tuple[Array, float]:
-    check_image(image, (np.uint8, np.uint16, np.float32))
+    check_image(image)
     settings = _settings(method, options)
-    if sigma is not None and not 0 <= sigma < math.inf:
-        raise SortlineError(f"sigma is {sigma}; give 0 or more, or leave it out to have it estimated")
-    if image.dtype == np.float32 and not -_LARGEST <= image.min() <= image.max() <= _LARGEST:
-        raise SortlineError(f"the image holds NaN, or values beyond {_LARGEST:g}; replace them first")
+    if sigma is not None and not 0 <= sigma <= MAX_SAMPLE:
+        raise SortlineError(f"sigma is {sigma}; give 0 to {MAX_SAMPLE:g}, or leave it out to have it estimated")
     device = open_backend(backend, for_network=False)
     log.info("Back end: %s.", device.description)
     samples = np.atleast_3d(image)

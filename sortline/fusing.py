@@ -22,10 +22,8 @@ def fuse(
     left: Array, right: Array, rig: str | os.PathLike[str] | None = None, *, backend: BackendName = "auto"
 ) -> Fused:
     """One `image` from two, and its `disparity`, in the left view's frame. Without a rig, rows are taken as aligned."""
-    for image in (left, right):
-        check_image(image, (np.uint8, np.uint16, np.float32))
-        if image.dtype == np.float32 and not np.isfinite(image).all():
-            raise SortlineError("an image holds NaN or infinite values; replace them first")
+    check_image(left)
+    check_image(right)
     views = [np.atleast_3d(image)[..., :3] for image in (left, right)]
     if (views[0].shape, left.dtype) != (views[1].shape, right.dtype):
         kinds = ("{1}x{0}x{2} {3}".format(*view.shape, view.dtype) for view in views)

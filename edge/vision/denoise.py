@@ -5,10 +5,9 @@ import threading
 import numpy as np
 
 from edge.backend import Backend
-from edge.backend.cpu import colour
 from edge.frame import Array
-from edge.vision.colour import OPPONENT, floats
 from edge.vision.denoisers import Denoising, denoiser
+from edge.vision.planes import Converter
 
 
 class ImageDenoiser:
@@ -18,19 +17,17 @@ class ImageDenoiser:
         self, backend: Backend, shape: tuple[int, ...], dtype: np.dtype, settings: Denoising, sigma: float | None
     ) -> None:
         height, width, channels = shape
-        matrix = OPPONENT if channels == 3 else np.eye(1)
-        forward, back = floats(matrix), floats(matrix.T)
-        brightest = float(np.iinfo(dtype).max) if dtype.kind == "u" else 0.0
+        converter = Converter(backend, shape, dtype)
         self._backend = backend
         self._lock = threading.Lock()
-        self._image = backend.empty(shape, dtype)
+        self._image = converter.image
         planes = backend.empty((channels, height, width))
         self._denoise = denoiser(backend, planes, channels, settings, sigma)
 
         def work() -> None:
-            backend.run(colour.unpack, self._image, forward, planes)
+            converter.to_planes(planes)
             self._denoise()
-            backend.run(colour.pack, planes, back, brightest, self._image)
+            converter.from_planes(planes)
 
         self._work = backend.record(work)
 

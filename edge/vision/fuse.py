@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from edge.backend import Backend, Buffer, holding
-from edge.backend.cpu import colour, fusion
+from edge.backend.cpu import fusion
 from edge.backend.cpu.disparity import MAX_WIDTH
 from edge.frame import Array
-from edge.vision.colour import OPPONENT, floats
 from edge.vision.fusion import DEPTHS, Fuser, Matcher
+from edge.vision.planes import Converter
 from edge.vision.rectify import Rectifier
 
 _SCOUT_SIDE = 160  # at this size a first match tries disparities from -20% to 60% of the width
@@ -30,13 +30,12 @@ class Fused:
 def fuse_images(backend: Backend, left: Array, right: Array, rectifier: Rectifier | None) -> Fused:
     """Two images (height, width, 1 or 3) of one sample type."""
     height, width, channels = left.shape
-    matrix = OPPONENT if channels == 3 else np.eye(1)
     # Matching works on the scale of 8 bits, whatever the samples' own is.
-    gain = 1.0 if left.dtype == np.uint8 else 255 / max(float(left.max()), float(right.max()), 1e-30)
-    image, views = backend.empty(left.shape, left.dtype), backend.empty((2 * channels, height, width))
+    gain = 1.0 if left.dtype == np.uint8 else 255 / max(1e-30, *(float(np.abs(view).max()) for view in (left, right)))
+    converter, views = Converter(backend, left.shape, left.dtype, gain), backend.empty((2 * channels, height, width))
     for view, pixels in enumerate((left, right)):
-        backend.write(image, pixels)
-        backend.run(colour.unpack, image, floats(gain * matrix), views[view * channels : (view + 1) * channels])
+        backend.write(converter.image, pixels)
+        converter.to_planes(views[view * channels : (view + 1) * channels])
     if rectifier:
         rectifier.rig.check_size(width, height)
         meshes = np.concatenate([rectifier.mesh(view, (0, 0), (1, 1), (height, width)) for view in range(2)])
@@ -46,10 +45,10 @@ def fuse_images(backend: Backend, left: Array, right: Array, rectifier: Rectifie
     fused = backend.empty((channels, height, width))
     fuser = Fuser(backend, views, holding(backend, found[None]), holding(backend, trusted[None]), fused)
     fuser()
-    brightest = float(np.iinfo(left.dtype).max) if left.dtype.kind == "u" else 0.0
-    backend.run(colour.pack, fused, floats(matrix.T / gain), brightest, image)
+    converter.from_planes(fused)
+    image = backend.read(converter.image)
     furthest = max(float(np.abs(backend.read(weights) - 0.5).max()) for weights in fuser.weights)
-    return Fused(backend.read(image), found, trusted.astype(bool), round(0.5 - furthest, 4), round(0.5 + furthest, 4))
+    return Fused(image, found, trusted.astype(bool), round(0.5 - furthest, 4), round(0.5 + furthest, 4))
 
 
 def _match(backend: Backend, views: Buffer) -> tuple[Array, Array]:

@@ -116,6 +116,17 @@ def test_a_pair_too_wide_to_match_whole_is_matched_reduced(backend_name):
     assert np.median(errors) < 1.5
 
 
+def test_floats_may_be_negative(backend_name):
+    left, right, _ = (image - 400 for image in layers((96, 160, 1)))
+    assert psnr(sortline.fuse(left, right, backend=backend_name).image, left) > 35
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 3e38])
+def test_values_that_would_overflow_are_refused(value):
+    with pytest.raises(sortline.SortlineError, match="beyond"):
+        sortline.fuse(np.zeros((8, 8), np.float32), np.full((8, 8), value, np.float32))
+
+
 def test_two_kinds_of_image_are_refused():
     with pytest.raises(sortline.SortlineError, match="8x4x1 uint8 and the right one 8x5x1"):
         sortline.fuse(np.zeros((4, 8), np.uint8), np.zeros((5, 8), np.uint8))

@@ -106,6 +106,7 @@ def test_the_api_keeps_shape_type_and_alpha(backend_name):
         (np.full((8, 8), np.nan, np.float32), {}, "NaN"),
         (np.broadcast_to(np.uint8(0), (10_001, 10_000)), {}, "100 megapixels"),
         (np.zeros((8, 8), np.uint8), {"sigma": -1}, "sigma"),
+        (np.zeros((8, 8), np.uint8), {"sigma": 1e300}, "sigma"),
         (np.zeros((8, 8), np.uint8), {"wavelet": "coif1"}, "haar"),
         (np.zeros((8, 8), np.uint8), {"levels": 0}, "levels"),
         (np.zeros((8, 8), np.uint8), {"method": "median"}, "wavelet"),

@@ -1,6 +1,7 @@
 """Two cameras as one, whose shots have a left and a right frame."""
 
 import time
+from dataclasses import replace
 
 from edge.camera import Camera, Missed, Shot
 from edge.camera.pairing import FramePairing
@@ -23,6 +24,6 @@ class CameraPair(SeveralCameras):
         # Each camera answers the host's own trigger with that trigger's frame, or with none.
         left, right = (camera.grab(timeout_s) for camera in self._cameras)
         if isinstance(left, Shot) and isinstance(right, Shot):
-            return Shot(left.frame, left.source, right.frame)
+            return replace(left, right=right.frame)
         missed = [shot for shot in (left, right) if isinstance(shot, Missed)]
         return missed[0] if missed else (left or right) and Missed("only one camera sent a frame")

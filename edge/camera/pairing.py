@@ -1,5 +1,7 @@
 """Which left and right frames came from one trigger."""
 
+from dataclasses import replace
+
 from edge.camera import Missed, Shot
 
 _JITTER_NS = 2_000_000
@@ -50,7 +52,7 @@ class FramePairing:
                 return None
             self._last_pair = left.exposed_at_ns, right.exposed_at_ns
         self._heads, self._given_up = [None, None], [0, 0]
-        return Shot(left.frame, left.source, right.frame)
+        return replace(left, right=right.frame)
 
     def _earlier(self, left_ns: int, right_ns: int) -> int | None:
         """The side whose frame is from an earlier trigger than the other's, if there is one."""

@@ -210,7 +210,10 @@ def _find(settings: CameraSettings) -> Any:
 
 
 def blocks_between(last: int | None, block: int) -> int:
-    """How many frames went missing. A GigE camera counts from 1 to 65535, and then from 1 again."""
-    if last is None or _NO_BLOCK in (last, block):
+    """How many frames went missing. A GigE camera counts from 1 to 65535, and then from 1 again.
+
+    One that does not count gives 0 each time.
+    """
+    if last is None or not block or _NO_BLOCK in (last, block):
         return 0
     return block - last - 1 if block > last else (block - last - 1) % _GIGE_LAST_BLOCK

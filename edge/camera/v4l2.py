@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -59,7 +60,9 @@ class V4l2Camera:
             with self._changed:
                 if grabbed and (self._wanted or self._free):
                     self._stamp_ns = time.monotonic_ns()
-                    self._image, self._wanted = self._capture.retrieve()[1], False
+                    with suppress(cv2.error):  # a garbled frame must not end this thread
+                        self._image = self._capture.retrieve()[1]
+                    self._wanted = False
                 self._gone = not grabbed
                 self._changed.notify_all()
 

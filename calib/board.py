@@ -11,6 +11,12 @@ from edge.errors import SortlineError
 from edge.frame import Array
 
 
+def check_length(option: str, length_mm: float) -> None:
+    """The lower limit also catches most lengths that were given in metres."""
+    if not 0.1 <= length_mm <= 10_000:
+        raise SortlineError(f"{option} is {length_mm:g}; give it in millimetres, from 0.1 to 10000")
+
+
 @dataclass(frozen=True)
 class Board:
     """`columns` and `rows` count inner corners. A board with `marker_mm` is a ChArUco board."""
@@ -39,8 +45,7 @@ class Board:
                 f"--board {size} is not a board's size; give a chessboard's inner corners (3x3 or more), as in 9x6, "
                 "or a ChArUco board's squares (4x4 or more)"
             )
-        if not 0 < square_mm < math.inf:
-            raise SortlineError("--square-mm must be over 0; give the side of one square")
+        check_length("--square-mm", square_mm)
         if marker_mm is not None and not 0 < marker_mm < square_mm:
             raise SortlineError("--marker-mm must be over 0 and under --square-mm; give the side of one marker")
         if marker_mm is None and (dictionary, legacy) != (None, None):

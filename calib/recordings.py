@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+from calib.sources import camera_settings
 from edge.camera import Shot
 from edge.camera.sources import open_camera
 from edge.errors import SortlineError
 from edge.frame import Array, Frame
-from edge.images import SAMPLE_TYPES, as_image, read_frame
+from edge.images import as_image, is_picture, read_frame
 from edge.pockets import Pockets
-from edge.station.camera import CameraSettings
 from edge.vision.occupancy import Occupancy
 
 _log = logging.getLogger("sortline")
@@ -20,10 +20,10 @@ _log = logging.getLogger("sortline")
 
 def recording(source: str, bits: int | None) -> Iterator[Frame | None]:
     """A picture, a folder or a video. None stands for a frame that cannot be read."""
-    if Path(source).suffix.lower() in SAMPLE_TYPES and not Path(source).is_dir():
+    if is_picture(Path(source)):
         yield read_frame(Path(source), bits)
         return
-    settings = CameraSettings(source=source or ".", bits=bits)
+    settings = camera_settings(source, None, bits)
     if settings.kind not in ("folder", "video"):
         raise SortlineError(
             f"{source} is a camera; record one picture a pulse with sortline capture, and give the folder"

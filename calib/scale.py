@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from calib.board import Board, View
+from calib.board import Board, View, check_length
 from calib.fit import arrays, move, pose_of, project, rms, tolerance_px
 from calib.part import find_ends
 from calib.pictures import Take
@@ -28,8 +28,7 @@ class Scale:
 
 
 def scale_from_part(picture: Array, length_mm: float, rig: Rig) -> Scale:
-    if not 0 < length_mm < math.inf:
-        raise SortlineError("--length-mm must be over 0; give the part's length")
+    check_length("--length-mm", length_mm)
     ends = find_ends(picture)
     return Scale(rig.model_copy(update={"mm_per_pixel": length_mm / math.dist(*ends)}), ends)
 

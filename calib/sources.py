@@ -8,17 +8,18 @@ from calib.live import capture, snapshot
 from calib.pictures import Dropped, Take, from_folders
 from edge.errors import SortlineError
 from edge.frame import Array
-from edge.images import SAMPLE_TYPES, convert, read_frame
-from edge.station import read_station
+from edge.images import convert, is_picture, read_frame
+from edge.settings import is_plain
+from edge.station import Draft, read_station
 from edge.station.camera import CameraSettings
 
 
 def gather(
     sources: Sequence[str], board: Board, station: Path | None, bits: int | None, wanted: int, patience_s: float
 ) -> tuple[list[Take], Dropped]:
-    if picture := next(filter(_is_picture, sources), None):
+    if picture := next(filter(is_picture, map(Path, sources)), None):
         raise SortlineError(f"too few views: {picture} is one picture; give a folder of them, or a camera")
-    cameras = [_settings(source, station, bits) for source in sources]
+    cameras = [camera_settings(source, station, bits) for source in sources]
     if len({camera.source for camera in cameras}) < len(cameras):
         raise SortlineError(f"left and right are both {sources[0]}; give each camera's own")
     if all(camera.kind == "folder" for camera in cameras):
@@ -30,26 +31,24 @@ def gather(
 
 def one_picture(source: str, station: Path | None, bits: int | None) -> Array:
     """In BGR."""
-    if _is_picture(source):
+    if is_picture(Path(source)):
         return convert(read_frame(Path(source), bits), "BGR")
-    camera = _settings(source, station, bits)
+    camera = camera_settings(source, station, bits)
     if camera.kind == "folder":
         raise SortlineError(f"{source} is a folder; give one picture, or a camera")
     return snapshot(camera)
 
 
-def _is_picture(source: str) -> bool:
-    return Path(source).suffix.lower() in SAMPLE_TYPES and not Path(source).is_dir()
-
-
-def _settings(source: str, station: Path | None, bits: int | None) -> CameraSettings:
+def camera_settings(source: str, station: Path | None, bits: int | None) -> CameraSettings:
     """A camera is set up as the line will set it up: a rig holds for one region of the sensor only."""
+    if not is_plain(source):
+        raise SortlineError(f"the name {source!r} is not plain UTF-8 text; rename it")
     camera = CameraSettings(source=source or ".", bits=bits)
     if camera.kind == "folder" and not Path(camera.source).is_dir():
         raise SortlineError(f"{source} does not exist; give a folder of pictures, a video or pylon:SERIAL")
     if not station or camera.kind in ("folder", "video"):
         return camera
-    known = {one.source: one for one in read_station(station).camera}
+    known = {one.source: one for one in read_station(station, Draft).camera}
     if camera.source not in known:
         raise SortlineError(f"{station} has no camera {source}; choose from {', '.join(known)}")
     return known[camera.source]

@@ -12,8 +12,8 @@ from edge.errors import SortlineError
 
 def check_writable(path: Path) -> None:
     """Say now what would stop `write_whole`, before the work that leads up to it."""
-    if path.is_dir():
-        raise SortlineError(f"{path} is a folder; give a file name")
+    if path.exists() and not path.is_file():  # as root, even /dev/null could be replaced
+        raise SortlineError(f"{path} is a {'folder' if path.is_dir() else 'device or a pipe'}; give a file name")
     if not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
         raise SortlineError(f"cannot write {path}: the folder {path.parent} is missing or read-only")
 

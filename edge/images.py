@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edge.errors import SortlineError, UnreadableImageError
-from edge.files import write_whole
+from edge.files import check_writable, write_whole
 from edge.frame import Array, Frame, Layout, check_size
 
 Image.MAX_IMAGE_PIXELS = None  # `check_size` has a lower limit, and a clearer message
@@ -29,16 +29,21 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir")
 
 
+def is_picture(path: Path) -> bool:
+    """By its name. It need not exist."""
+    return path.suffix.lower() in SAMPLE_TYPES and not path.is_dir()
+
+
 def list_images(folder: Path) -> list[Path]:
     """The images in a folder and below it, in the order of their paths' characters."""
     images = []
     for path in sorted(folder.iterdir()):
         if is_hidden(path.name):
             continue
-        if path.is_dir():
-            images += list_images(path)
-        elif path.suffix.lower() in SAMPLE_TYPES:
+        if is_picture(path):
             images.append(path)
+        elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):  # a link can lead back up
+            images += list_images(path)
     return images
 
 
@@ -59,6 +64,9 @@ def read_image(path: Path) -> Array:
             if header.has_transparency_data or header.format == "WEBP":  # which OpenCV 4 does not turn upright
                 upright = np.asarray(ImageOps.exif_transpose(header).convert("RGBA"))
                 if upright[..., 3].min() < 255:
+                    deep = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+                    if deep is not None and deep.dtype == np.uint16 and deep.shape == upright.shape:
+                        return deep
                     return cv2.cvtColor(upright, cv2.COLOR_RGBA2BGRA)
                 if header.format == "WEBP":
                     return cv2.cvtColor(upright, cv2.COLOR_RGBA2BGR)
@@ -106,15 +114,17 @@ def check_depth(brightest: int, name: object) -> None:
         )
 
 
-def check_format(path: Path, dtype: np.dtype) -> None:
-    """Refuse a file name whose format would lose the samples' depth."""
+def check_savable(path: Path, dtype: np.dtype) -> None:
+    """Refuse a file that cannot be written, or whose format would lose the samples' depth."""
     if dtype not in SAMPLE_TYPES.get(path.suffix.lower(), ()):
         fitting = ", ".join(suffix for suffix, types in SAMPLE_TYPES.items() if dtype in types)
-        raise SortlineError(f"cannot save {dtype} samples as {path.name}; end the name with one of {fitting}")
+        fix = f"end the name with one of {fitting}" if fitting else "convert the image to uint8, uint16 or float32"
+        raise SortlineError(f"cannot save {dtype} samples as {path.name}; {fix}")
+    check_writable(path)
 
 
 def write_image(path: Path, image: Array) -> None:
-    check_format(path, image.dtype)
+    check_savable(path, image.dtype)
     encoded, content = cv2.imencode(path.suffix, image)
     if not encoded:
         raise SortlineError(f"cannot save a {image.shape[1]}x{image.shape[0]} image as {path.name}; use .tiff")

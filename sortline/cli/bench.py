@@ -1,17 +1,17 @@
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from edge.errors import SortlineError
-from sortline.cli.options import Json, report
+from sortline.cli.options import Json, StationBackend, report
 
 
 def bench(
     subject: Annotated[Path, typer.Argument(help="A .sortline model, or a station's .toml file.")],
     pictures: Annotated[Path | None, typer.Option(help="A folder of pictures to time, in place of a camera's.")] = None,
     seconds: Annotated[float, typer.Option(help="About how long to measure.")] = 6,
-    backend: Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Overrides the station file.")] = None,
+    backend: StationBackend = None,
     as_json: Json = False,
 ) -> None:
     """Time this device, stage by stage. Exit status 1 if a station would miss its deadline."""

@@ -3,13 +3,8 @@ from typing import Annotated
 
 import typer
 
-from edge.errors import LineFaultError, SortlineError
-from sortline.cli.options import Json, StationFile, report
-
-RunBelt = Annotated[
-    bool, typer.Option("--run-belt", help="Give the run permit, which starts the belt. Every part ends at outlet 0.")
-]
-Patience = Annotated[float, typer.Option(min=0, help="Give up after this long without a part.")]
+from edge.errors import LineFaultError
+from sortline.cli.options import Json, Patience, RunBelt, StationFile, a_number, report
 
 
 def capture(
@@ -17,21 +12,20 @@ def capture(
     folder: Annotated[Path, typer.Argument(help="The class's folder, as in pictures/good.")],
     count: Annotated[int, typer.Option(min=1, help="How many pictures, or pairs, to add.")] = 30,
     every_s: Annotated[
-        float | None, typer.Option(min=0, max=3600, help="Take them by time, and not on the controller's trigger.")
+        float | None,
+        typer.Option(
+            min=0, max=3600, callback=a_number, help="Take them by time, and not on the controller's trigger."
+        ),
     ] = None,
     run_belt: RunBelt = False,
     patience_s: Patience = 60,
     as_json: Json = False,
 ) -> None:
     """Save pictures of one class, for train or teach."""
-    import math
-
     from edge.station import Draft, read_station
     from sortline.setup.capturing import capture_pictures
     from sortline.setup.link import require_idle
 
-    if math.isnan(patience_s + (every_s or 0)):
-        raise SortlineError("--every-s and --patience-s take a number of seconds")
     settings = read_station(station, Draft)
     require_idle(settings)
     taken = capture_pictures(settings, folder, count, every_s, run_belt, patience_s)

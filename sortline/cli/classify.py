@@ -58,10 +58,12 @@ def _singles(given: list[Path]) -> Iterator[tuple[Path | None, ...]]:
 
 def _pairs(given: list[Path]) -> Iterator[tuple[Path | None, ...]]:
     from edge.camera.matching import match_files, sides
+    from edge.images import is_hidden
 
     paths = iter(given)
     for first in paths:
-        folders = [first, *sorted(filter(Path.is_dir, first.rglob("*")))] if first.is_dir() else []
+        below = (path for path in first.rglob("*") if not any(map(is_hidden, path.relative_to(first).parts)))
+        folders = filter(Path.is_dir, [first, *sorted(below)])
         if found := [halves for folder in folders if (halves := sides(folder))]:
             for halves in found:
                 yield from match_files(*halves)

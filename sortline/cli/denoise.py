@@ -22,13 +22,11 @@ def denoise(
     as_json: Json = False,
 ) -> None:
     """Denoise one image."""
-    from edge.files import check_writable
-    from edge.images import check_format, read_image, write_image
+    from edge.images import check_savable, read_image, write_image
     from sortline.denoising import denoise_and_measure
 
     image = read_image(source)
-    check_format(target, image.dtype)
-    check_writable(target)
+    check_savable(target, image.dtype)
     options: dict[str, object] = {"wavelet": wavelet, "levels": levels, "steps": steps}
     clean, sigma = denoise_and_measure(image, method, sigma, options, backend)
     write_image(target, clean)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from edge.errors import SortlineError
 from sortline.cli.options import Backend, Json, Rig, report
 
 
@@ -20,15 +21,15 @@ def fuse(
     """Fuse a left and a right image into one."""
     import numpy as np
 
-    from edge.files import check_writable
-    from edge.images import check_format, read_image, write_image
+    from edge.images import check_savable, read_image, write_image
     from sortline import fusing
 
     images = read_image(left), read_image(right)
-    for path, dtype in ((target, images[0].dtype), (disparity, np.dtype(np.float32))):
-        if path:
-            check_format(path, dtype)
-            check_writable(path)
+    check_savable(target, images[0].dtype)
+    if disparity:
+        check_savable(disparity, np.dtype(np.float32))
+        if disparity.resolve() == target.resolve():
+            raise SortlineError(f"the disparity would replace the fused image {target}; give it another name")
     fused = fusing.fuse(*images, rig, backend=backend)
     write_image(target, fused.image)
     if disparity:

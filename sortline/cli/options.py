@@ -1,20 +1,34 @@
 """What several commands share."""
 
 import json
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+
+
+def a_number(value: float | None) -> float | None:
+    """NaN passes every check of a range."""
+    if value and math.isnan(value):
+        raise typer.BadParameter("it should be a number.")
+    return value
+
 
 Model = Annotated[Path, typer.Argument(help="A .sortline file.")]
 StationFile = Annotated[Path, typer.Argument(help="A station's .toml file.")]
 Data = Annotated[Path, typer.Argument(help="A folder that holds a folder of pictures for each class.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Backend = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute.")]
+StationBackend = Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Overrides the station file.")]
 Bits = Annotated[
     int | None, typer.Option(min=9, max=16, help="How many bits of a 16-bit picture are used, such as 12.")
 ]
 Rig = Annotated[Path | None, typer.Option(help="A stereo rig file, from sortline calib stereo.")]
+RunBelt = Annotated[
+    bool, typer.Option("--run-belt", help="Give the run permit, which starts the belt. Every part ends at outlet 0.")
+]
+Patience = Annotated[float, typer.Option(min=0, callback=a_number, help="Give up after this long without a part.")]
 
 
 def report(result: dict[str, Any], text: str, as_json: bool) -> None:

@@ -1,16 +1,16 @@
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from sortline.cli.options import Json, StationFile
+from sortline.cli.options import Json, StationBackend, StationFile
 
 
 def run(
     station: StationFile,
     parts: Annotated[int | None, typer.Option(min=1, help="Stop after this many parts.")] = None,
-    backend: Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Overrides the station file.")] = None,
+    backend: StationBackend = None,
     video: Annotated[Path | None, typer.Option(help="Write the frames, with the parts marked, to this .mp4.")] = None,
     as_json: Json = False,
 ) -> None:

@@ -1,14 +1,19 @@
+import os
 import shutil
 
 import cv2
 import numpy as np
 import pytest
+import typer
 
 from calib.saving import rig_to_extend, rig_to_replace
 from edge.errors import SortlineError
 from edge.rig import Rig
+from sortline.cli import app
 from tests.calib.rendering import BASELINE_MM, BETWEEN, CHESSBOARD, LEFT, OPTIONS, RIGHT, SIZE, placed, render
 from tests.support.commands import refusal, rows
+
+NO_GATES_YET = '[controller]\nport = "unplugged"\n[[rule]]\nlabel = "good"\noutlet = 1\n'
 
 
 def test_a_stereo_rig_is_made_from_untidy_folders_and_then_gains_its_belt(tmp_path, pairs):
@@ -41,7 +46,7 @@ def test_a_lens_is_calibrated_live_and_the_scale_is_kept(tmp_path, pairs):
     for index, path in enumerate(sorted(2 * list((pairs / "left").iterdir()))):
         shutil.copy(path, tmp_path / f"held/{index:02}.png")
     station, path = tmp_path / "station.toml", tmp_path / "rig.json"
-    station.write_text('[[camera]]\nsource = "pylon:0815-0000"\nimages = "held"\n')
+    station.write_text('[[camera]]\nsource = "pylon:0815-0000"\nimages = "held"\n' + NO_GATES_YET)
     Rig(size=SIZE, mm_per_pixel=0.5).write(path)
     (result,) = rows("calib", "lens", "pylon:0815-0000", "--station", station, "--views", 7, *OPTIONS, "-o", path)
     assert (result["views"], result["focal_px"]) == (7, pytest.approx(700, rel=0.003))
@@ -51,6 +56,22 @@ def test_a_lens_is_calibrated_live_and_the_scale_is_kept(tmp_path, pairs):
 def test_a_refusal_is_one_line_and_saves_nothing(tmp_path, pairs):
     assert "swapped" in refusal("calib", "stereo", pairs / "right", pairs / "left", *OPTIONS, "-o", tmp_path / "rig")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("lens", "caf\udce9", *OPTIONS, "-o", "rig.json"), "not plain UTF-8"),
+        (("lens", ".", *OPTIONS, "-o", "pipe"), "device or a pipe"),
+        (("lens", ".", *OPTIONS, "-o", "rig.json", "--patience-s", "nan"), "should be a number"),
+        (("pockets", "empty", "loaded", "-o", "."), "is a folder"),
+    ],
+)
+def test_odd_arguments_are_refused(tmp_path, monkeypatch, arguments, words):
+    monkeypatch.chdir(tmp_path)
+    os.mkfifo("pipe")
+    with pytest.raises((SortlineError, typer.BadParameter), match=words):
+        app(["calib", *map(str, arguments)], standalone_mode=False)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_a_board_that_is_described_wrongly_is_refused(board, changes, words):
         sight(board, replace(board, **changes))
 
 
-@pytest.mark.parametrize("given", [("9", 25), ("2x6", 25), ("9x6", 0), ("9x6", float("nan")), ("9x6", 25, 25)])
+@pytest.mark.parametrize("given", [("9", 25), ("2x6", 25), ("9x6", 0.025), ("9x6", float("nan")), ("9x6", 25, 25)])
 def test_an_impossible_board_is_refused(given):
     with pytest.raises(SortlineError, match="--"):
         Board.parse(*given)

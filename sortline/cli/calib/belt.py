@@ -4,8 +4,7 @@ from typing import Annotated
 import typer
 
 from edge.errors import SortlineError
-from sortline.cli.capture import Patience, RunBelt
-from sortline.cli.options import Json, StationFile, report
+from sortline.cli.options import Json, Patience, RunBelt, StationFile, report
 
 
 def belt(

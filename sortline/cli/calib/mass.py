@@ -15,9 +15,9 @@ def mass(
 ) -> None:
     """Fit the coefficient of the mass estimate to a few weighed parts."""
     from calib.mass import fit_mass
-    from edge.station import read_station
+    from edge.station import Draft, read_station
 
-    fit = fit_mass(read_station(station), list(map(_read, weighed)))
+    fit = fit_mass(read_station(station, Draft), list(map(_read, weighed)))
     worst = max(map(abs, fit.misses_g))
     text = (
         f"Estimated from the others, each of these parts is within {worst:.1f} g. Put this in {station}:\n\n"

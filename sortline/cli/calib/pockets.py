@@ -31,8 +31,8 @@ def pockets(
     from edge.files import check_writable
     from edge.images import write_image
 
-    picture = output.with_name(f"{output.stem}-report.png")
     check_writable(output)
+    picture = output.with_name(f"{output.stem}-report.png")
     bare = list(islice(filter(None, recording(empty, bits)), _EMPTY_FRAMES))
     frames = list(islice(filter(None, recording(loaded, bits)), _LOADED_FRAMES))
     found = find_pockets(bare, frames, direction, mirrored)

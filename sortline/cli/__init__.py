@@ -48,7 +48,7 @@ def main() -> NoReturn:
     try:
         sys.exit(app(prog_name="sortline", standalone_mode=False))
     except typer.TyperException as error:
-        _fail(f"{error.format_message()} See --help.", 2)
+        _fail(f"{error.format_message().removesuffix('.')} (see --help)", 2)
     except LineFaultError as error:
         _fail(str(error), 1)
     except BrokenPipeError:

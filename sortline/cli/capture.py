@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from edge.errors import LineFaultError
-from sortline.cli.options import Json, Patience, RunBelt, StationFile, a_number, report
+from sortline.cli.options import Json, Patience, RunBelt, StationFile, report
 
 
 def capture(
@@ -12,10 +12,7 @@ def capture(
     folder: Annotated[Path, typer.Argument(help="The class's folder, as in pictures/good.")],
     count: Annotated[int, typer.Option(min=1, help="How many pictures, or pairs, to add.")] = 30,
     every_s: Annotated[
-        float | None,
-        typer.Option(
-            min=0, max=3600, callback=a_number, help="Take them by time, and not on the controller's trigger."
-        ),
+        float | None, typer.Option(min=0, max=3600, help="Take them by time, and not on the controller's trigger.")
     ] = None,
     run_belt: RunBelt = False,
     patience_s: Patience = 60,

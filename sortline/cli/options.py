@@ -1,19 +1,10 @@
 """What several commands share."""
 
 import json
-import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-
-
-def a_number(value: float | None) -> float | None:
-    """NaN passes every check of a range."""
-    if value and math.isnan(value):
-        raise typer.BadParameter("it should be a number.")
-    return value
-
 
 Model = Annotated[Path, typer.Argument(help="A .sortline file.")]
 StationFile = Annotated[Path, typer.Argument(help="A station's .toml file.")]
@@ -28,7 +19,7 @@ Rig = Annotated[Path | None, typer.Option(help="A stereo rig file, from sortline
 RunBelt = Annotated[
     bool, typer.Option("--run-belt", help="Give the run permit, which starts the belt. Every part ends at outlet 0.")
 ]
-Patience = Annotated[float, typer.Option(min=0, callback=a_number, help="Give up after this long without a part.")]
+Patience = Annotated[float, typer.Option(min=0, help="Give up after this long without a part.")]
 
 
 def report(result: dict[str, Any], text: str, as_json: bool) -> None:

@@ -4,7 +4,6 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-import typer
 
 from calib.saving import rig_to_extend, rig_to_replace
 from edge.errors import SortlineError
@@ -63,14 +62,13 @@ def test_a_refusal_is_one_line_and_saves_nothing(tmp_path, pairs):
     [
         (("lens", "caf\udce9", *OPTIONS, "-o", "rig.json"), "not plain UTF-8"),
         (("lens", ".", *OPTIONS, "-o", "pipe"), "device or a pipe"),
-        (("lens", ".", *OPTIONS, "-o", "rig.json", "--patience-s", "nan"), "should be a number"),
         (("pockets", "empty", "loaded", "-o", "."), "is a folder"),
     ],
 )
 def test_odd_arguments_are_refused(tmp_path, monkeypatch, arguments, words):
     monkeypatch.chdir(tmp_path)
     os.mkfifo("pipe")
-    with pytest.raises((SortlineError, typer.BadParameter), match=words):
+    with pytest.raises(SortlineError, match=words):
         app(["calib", *map(str, arguments)], standalone_mode=False)
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edge.errors import SortlineError
-from sortline.cli.options import Bits, Json, a_number, report
+from sortline.cli.options import Bits, Json, report
 
 if TYPE_CHECKING:
     from calib.board import Board
@@ -18,9 +18,7 @@ Dictionary = Annotated[str | None, typer.Option(help="As in 4X4_250. By default,
 Legacy = Annotated[bool | None, typer.Option(help="The layout of OpenCV before 4.6. By default, the pictures decide.")]
 Station = Annotated[Path | None, typer.Option(help="Live: a station file with the cameras' region and exposure.")]
 Views = Annotated[int, typer.Option(min=6, max=200, help="Live: how many views to take.")]
-Patience = Annotated[
-    float, typer.Option(min=0, callback=a_number, help="Live: go on with the views so far after this long without one.")
-]
+Patience = Annotated[float, typer.Option(min=0, help="Live: go on with the views so far after this long without one.")]
 
 
 def stereo(

@@ -20,6 +20,11 @@ class Triggered:
     belt_mm: float
     timely: bool = True  # if not, only the count is known, and no picture can belong to it
     count: int | None = None  # of the encoder, also where the line is timed without it
+    within_ns: int = 0  # how much later it may have been, where triggers are polled for
+
+    @property
+    def latest_ns(self) -> int:
+        return self.at_ns + self.within_ns
 
 
 @dataclass(frozen=True)

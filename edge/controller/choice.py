@@ -41,8 +41,7 @@ def plc_terms(station: Station) -> Terms:
             f"the PLC's triggers take up to {needed_ms:.0f} ms to be known, but the camera's max_delay_ms is "
             f"{camera.max_delay_ms:g}; raise that, or use a higher baud or a lower poll_ms"
         )
-    window_ns = int(1e6 * camera.max_delay_ms) if camera.wired else None
-    return Terms(station.line, int(1e6 * max(SILENCE_MS, 5 * settings.timeout_ms)), window_ns, settings.faults)
+    return Terms(station.line, int(1e6 * max(SILENCE_MS, 5 * settings.timeout_ms)), settings.faults)
 
 
 def start_message(station: Station) -> wire.Start:

@@ -38,7 +38,6 @@ _MAX_WAITING = 64
 class Terms:
     line: LineSettings
     silence_ns: int = 1_000_000_000
-    window_ns: int | None = None  # for a wired camera: how closely a trigger's time must be known
     fault_names: Sequence[str] = ()
 
 
@@ -67,6 +66,7 @@ class Conversation:
         self._waiting: deque[_Verdict] = deque()
         self._written: list[int] | None = None
         self._status: Status | None = None
+        self._has_moved = False
         self._unannounced = -1  # the last index that came too late for a picture
         self._read_ns = self._scanned_ns = self._agreed_ns = self._shown_ns = self._beat_ns = now_ns
 
@@ -135,8 +135,10 @@ class Conversation:
         events = [*self._count(status, now_ns), *self._acknowledge(status), *self._follow(before, status, now_ns)]
         self._read_ns = asked_ns
         self.fault = self.fault or self._overdue(now_ns)
+        self._has_moved |= bool(status.inputs & MOVING)
         if self.ready and not self.fault:
-            events.append(self._reckoning.moved(asked_ns, bool(status.inputs & MOVING), bool(status.inputs & BLOCKED)))
+            moving = bool(status.inputs & MOVING) if self._has_moved else None  # a PLC need not set that bit at all
+            events.append(self._reckoning.moved(asked_ns, moving, bool(status.inputs & BLOCKED)))
         return events
 
     def _renumber(self, status: Status) -> None:
@@ -168,13 +170,11 @@ class Conversation:
                     "and wrap from 65535 to 0"
                 )
             self.index, gap = status.index, 0
-        window_ns = self._terms.window_ns
-        timely = self.ready and (window_ns is None or (gap == 1 and now_ns - self._read_ns <= window_ns))
         first, self.index = self.index + 1, self.index + gap
-        if gap > timely:
-            self._unannounced = self.index - timely
+        if gap > self.ready:  # only the last can still be before the camera
+            self._unannounced = self.index - self.ready
         return [
-            self._reckoning.triggered(index, self._read_ns, index > self._unannounced)
+            self._reckoning.triggered(index, self._read_ns, index > self._unannounced, now_ns - self._read_ns)
             for index in range(first, self.index + 1)
         ]
 

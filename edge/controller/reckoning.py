@@ -12,8 +12,8 @@ class Reckoning:
 
     line: LineSettings
 
-    def triggered(self, index: int, at_ns: int, timely: bool = True) -> Triggered:
-        return Triggered(index, at_ns, self._belt_mm(at_ns), timely)
+    def triggered(self, index: int, at_ns: int, timely: bool = True, within_ns: int = 0) -> Triggered:
+        return Triggered(index, at_ns, self._belt_mm(at_ns), timely, within_ns=within_ns)
 
     def moved(self, at_ns: int, moving: bool | None = None, blocked: bool = False) -> Moved:
         # Without the belt's speed, travel is a guess, and must raise no alarm.

@@ -31,13 +31,13 @@ class Pairing(Generic[Seen]):
         answers: list[tuple[Triggered, Seen | None]] = []
         while self._frames and self._frames[0][1] <= heard_ns:
             earliest_ns, latest_ns, seen = self._frames.popleft()
-            causes = [each for each in self.waiting if each.timely and earliest_ns <= each.at_ns <= latest_ns]
-            if len(causes) == 1 and self._given_up_ns < earliest_ns:
+            causes = [each for each in self.waiting if earliest_ns <= each.latest_ns and each.at_ns <= latest_ns]
+            if len(causes) == 1 and causes[0].timely and self._given_up_ns < earliest_ns:
                 while (trigger := self.waiting.popleft()) is not causes[0]:
                     answers.append((trigger, None))
                 answers.append((trigger, seen))
         hopeless_ns = min(drained_ns - self._max_delay_ns, self._frames[0][0] if self._frames else drained_ns)
-        while self.waiting and (self.waiting[0].at_ns < hopeless_ns or not self.waiting[0].timely):
+        while self.waiting and (self.waiting[0].latest_ns < hopeless_ns or not self.waiting[0].timely):
             answers.append((trigger := self.waiting.popleft(), None))
-            self._given_up_ns = trigger.at_ns
+            self._given_up_ns = trigger.latest_ns
         return answers

@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from edge.controller import Order, Settled, Triggered
-from edge.controller.blocks import FRESH, RUNNING, STOPPED, Status
+from edge.controller import Moved, Order, Settled, Triggered
+from edge.controller.blocks import FRESH, MOVING, RUNNING, STOPPED, Status
 from edge.controller.choice import make_controller
 from edge.controller.plc import Conversation, Terms
 from edge.errors import SortlineError
+from edge.line.pairing import Pairing
 from edge.outcome import Decision
 from edge.station import read_station
 from edge.station.controller import ControllerSettings
@@ -21,8 +24,8 @@ RTU = 'protocol = "modbus"\nport = "/dev/ttyNONE"\n'
 
 
 class Talk:
-    def __init__(self, index=0, window_ns=None):
-        self.host, self.now_ns = Conversation(Terms(LineSettings(), window_ns=window_ns), 0), 0
+    def __init__(self, index=0):
+        self.host, self.now_ns = Conversation(Terms(LineSettings(speed_mm_s=1000)), 0), 0
         self.status = Status(0, FRESH, 0, 0, index, 0, 0, 1, 0)
         assert self.host.block(0) is None
         self.read()
@@ -32,11 +35,11 @@ class Talk:
         self.host.block(0)
         self.read(state=RUNNING)
 
-    def read(self, after_ms=5, **changes):
+    def read(self, after_ms=5, kinds=Triggered | Settled, **changes):
         self.now_ns += after_ms * MS
         self.status = replace(self.status, **{"heartbeat": self.status.heartbeat + 1} | changes)
         events = self.host.hear(self.status, self.now_ns - MS, self.now_ns)
-        return [event for event in events if isinstance(event, Triggered | Settled)]
+        return [event for event in events if isinstance(event, kinds)]
 
 
 def test_a_gap_across_the_wrap_costs_only_its_own_parts():
@@ -47,11 +50,35 @@ def test_a_gap_across_the_wrap_costs_only_its_own_parts():
     assert talk.host.block(talk.now_ns)[2:4] == [1, 4]
 
 
-def test_a_wired_cameras_trigger_needs_a_known_time():
-    talk = Talk(window_ns=50 * MS)
-    asked_ns = talk.now_ns - MS
-    assert [(each.at_ns, each.timely) for each in talk.read(index=1)] == [(asked_ns, True)]
-    assert [each.timely for each in talk.read(60, index=2) + talk.read(index=4)] == [False] * 3
+def paired(reads_ms, parts_ms, delay_ms):
+    """Which part's frame each part gets from a wired camera, if the PLC is read after these pauses."""
+    talk, pairing, answers = Talk(), Pairing(0, 50 * MS), []
+    frames, now_ms, start_ns = [(ms + delay_ms, part) for part, ms in enumerate(parts_ms, 1)], 0, talk.now_ns
+    for pause_ms in [*reads_ms, *[5] * 200]:
+        now_ms += pause_ms
+        pairing.waiting += talk.read(pause_ms, index=sum(ms <= now_ms for ms in parts_ms))
+        while frames and frames[0][0] <= now_ms:
+            at_ms, part = frames.pop(0)
+            pairing.add(part, start_ns + at_ms * MS, start_ns + at_ms * MS)
+        answers += pairing.take(talk.now_ns - MS, talk.now_ns)
+    assert [trigger.index for trigger, _ in answers] == list(range(1, len(parts_ms) + 1))
+    return [seen for _, seen in answers]
+
+
+@given(st.lists(st.integers(2, 120), max_size=20), st.integers(15, 90), st.integers(1, 45))
+@example([45, 15, 45], 60, 20)
+def test_however_unevenly_the_plc_is_read_a_wired_frame_never_goes_to_the_wrong_part(reads_ms, pitch_ms, delay_ms):
+    seen = paired(reads_ms, range(40, 500, pitch_ms), delay_ms)
+    assert all(each in (None, part) for part, each in enumerate(seen, 1))
+
+
+def test_a_slow_read_costs_only_the_parts_whose_trigger_or_frame_came_during_it():
+    assert paired([5] * 20 + [130], range(40, 400, 60), 20) == [1, None, None, None, 5, 6]
+
+
+def test_the_belt_is_not_taken_to_stand_by_a_plc_that_never_says_that_it_moves():
+    talk = Talk()
+    assert [talk.read(kinds=Moved, inputs=inputs)[0].moving for inputs in (0, MOVING, 0)] == [None, True, False]
 
 
 def test_a_backlog_does_not_keep_every_later_part_late():

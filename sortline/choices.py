@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from edge.errors import SortlineError
 from edge.files import write_whole
-from edge.settings import Settings
+from edge.settings import Settings, read_json
 from edge.station.kinds import Outlet
 
+FORMAT = 1
 MAX_STEPS_BACK = 10
 Identity = Annotated[str, Field(pattern="^[0-9a-f]+$")]
 
@@ -22,6 +22,7 @@ class Choice(Settings):
 
 
 class Choices(Settings):
+    format: int = FORMAT
     models: dict[str, str | None]  # each job's own model, when these were chosen
     steps: list[Choice] = Field(min_length=1)  # the last one holds
 
@@ -36,12 +37,7 @@ class Shelf:
         return self.folder / f"taught-{identity}.sortline"
 
     def read(self) -> Choices | None:
-        try:
-            return Choices.model_validate_json(self._path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except (OSError, ValidationError) as error:
-            raise SortlineError(f"{self._path} is damaged or unreadable; {self.fix}") from error
+        return read_json(Choices, self._path, "file of choices", self.fix, FORMAT, 16) if self._path.exists() else None
 
     def write(self, choices: Choices) -> None:
         """Taught models that no step uses any more are removed."""

@@ -1,6 +1,5 @@
 """What people can ask of a running station. Each change, and each refusal, goes into the audit log."""
 
-import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -9,8 +8,7 @@ from typing import Any
 from edge.errors import SortlineError
 from edge.line.loop import Line
 from edge.records.recorder import Recorder
-from edge.settings import is_plain
-from sortline.jobs import MAX_NAME, Candidate, Change, StationJobs
+from sortline.jobs import Candidate, Change, StationJobs, tidy_name
 
 Answer = dict[str, Any]  # `text` says what was done
 
@@ -79,7 +77,7 @@ class Desk:
         return {"text": f"Gate {gate} was test-fired."}
 
     def _lot(self, name: str) -> Answer:
-        name = _clean(name)
+        name = tidy_name(name)
         self._recorder.start_lot(name or None)
         return {"text": f"The lot is now {name}." if name else "There is no lot now."}
 
@@ -87,8 +85,7 @@ class Desk:
         return {"text": "The dashboard was unlocked." if right else "A wrong PIN was given."}
 
     def _label(self, parts: list[int], name: str | None) -> Answer:
-        if name and name not in self._jobs.status()["classes"]:
-            name = _clean(name)
+        name = name and self._jobs.class_name(name)
         self._gallery.label(parts, name)
         which = f"part {parts[0]}" if len(parts) == 1 else f"{len(parts)} parts, from {min(parts)} to {max(parts)},"
         return {"text": f"Labelled {which} as {name}." if name else f"Took the label off {which.rstrip(',')}."}
@@ -121,10 +118,3 @@ class Desk:
 def _told(change: Change) -> Answer:
     before, after = change.model_before or "none", change.model_after or "none"
     return {"text": change.text + (f" The model {after} replaces {before}." if before != after else "")}
-
-
-def _clean(name: str) -> str:
-    name = " ".join(unicodedata.normalize("NFC", name).split())
-    if len(name) > MAX_NAME or not is_plain(name):
-        raise SortlineError(f"a name has at most {MAX_NAME} characters, and no control characters; choose another")
-    return name

@@ -99,17 +99,24 @@ class StationJobs(Jobs):
     def status(self) -> dict[str, Any]:
         return self._status
 
+    def class_name(self, typed: str) -> str:
+        """A class of the model keeps whatever name its folder had."""
+        name = unicodedata.normalize("NFC", typed)
+        if name not in self._status["classes"] and not (name := tidy_name(name)):
+            raise SortlineError("a class needs a name; type one")
+        return name
+
     def propose(self, labelled: Sequence[tuple[str, Snapshot]], outlets: Mapping[str, int] | None = None) -> Candidate:
         with self._changing():
             self._candidate, choice, model = None, self._steps[-1], self.current.model
-            named, labelled = self._named[choice.job], [(_name(label), snapshot) for label, snapshot in labelled]
+            named, labelled = self._named[choice.job], [(self.class_name(label), seen) for label, seen in labelled]
             if not (model and named.settings.model and named.identity):
                 raise SortlineError(
                     "this job has no model to teach; make one with sortline blank, and name it as model"
                 )
             added = Counter(label for label, _ in labelled)
             _check_examples(model, added, [snapshot for _, snapshot in labelled])
-            given = {_name(label): outlet for label, outlet in (outlets or {}).items()}
+            given = {self.class_name(label): outlet for label, outlet in (outlets or {}).items()}
             choice = self._with_outlets(choice, given, [*model.classes, *added])
             taught = self._taught(choice)
             path = self._shelf.model(taught) if taught else named.settings.model
@@ -162,7 +169,8 @@ class StationJobs(Jobs):
 
     def assign(self, label: str, outlet: int) -> Change:
         with self._changing():
-            choice = self._with_outlets(self._steps[-1], {_name(label): outlet}, self._status["classes"])
+            label = self.class_name(label)
+            choice = self._with_outlets(self._steps[-1], {label: outlet}, self._status["classes"])
             return self._change("assign", f"The class {_goes(label, outlet)}.", [*self._steps, choice])
 
     def _restored(self) -> list[Choice]:
@@ -268,10 +276,11 @@ def _goes(label: str, outlet: int) -> str:
     return f"{label!r} goes to outlet {outlet}"
 
 
-def _name(label: str) -> str:
-    name = unicodedata.normalize("NFC", label)
-    if not name.strip() or not is_plain(name[:255]):
-        raise SortlineError("a class needs a name of plain text on one line")
+def tidy_name(typed: str) -> str:
+    """A new class's or a lot's, with single spaces and none at either end."""
+    name = " ".join(unicodedata.normalize("NFC", typed).split())
+    if len(name) > MAX_NAME or not is_plain(typed.strip().replace("\t", " ")):
+        raise SortlineError(f"a name is plain text on one line, of at most {MAX_NAME} characters; choose another")
     return name
 
 
@@ -279,8 +288,6 @@ def _check_examples(model: Inspector, counts: Mapping[str, int], snapshots: Sequ
     if not 0 < len(snapshots) <= MAX_LABELLED:
         raise SortlineError(f"{len(snapshots)} parts are labelled; teach from 1 to {MAX_LABELLED} at a time")
     new = counts.keys() - model.classes
-    if any(len(label) > MAX_NAME or label != label.strip() for label in new):
-        raise SortlineError(f"a new class's name has at most {MAX_NAME} characters, and no space at either end")
     if new and len(new) + len(model.classes) > MAX_CLASSES:
         raise SortlineError(f"a model is taught at most {MAX_CLASSES} classes; make another job")
     if any(bool(snapshot.right) != model.manifest.preprocessing.stereo for snapshot in snapshots):

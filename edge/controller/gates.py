@@ -11,20 +11,20 @@ class Gates:
 
     def __init__(self, line: LineSettings, gates: Sequence[GateSettings]) -> None:
         self.line, self.listed = line, gates
-        self.rejects = bool(line.failsafe_outlet and gates)
+        self._sweepers = [gate for gate in gates if gate.outlet == line.failsafe_outlet]
         self._placed = {(gate.row, gate.outlet): gate for gate in gates}
-        stretches = (gate.stretch_mm(line.part_mm, line.nominal_mm_s) for gate in gates if self.rejects)
+        stretches = (gate.stretch_mm(line.part_mm, line.nominal_mm_s) for gate in gates if self._sweepers)
         self._sweep_mm = min((early - line.margin_mm for early, _ in stretches), default=0)
 
     def setting(self, gate: GateSettings) -> wire.Gate:
         assert gate.output is not None
-        sweeps = self.rejects and gate.outlet == self.line.failsafe_outlet
+        sweeps = gate in self._sweepers
         return wire.Gate(gate.output, self.ticks(gate.distance_mm), round(1000 * gate.delay_ms), gate.max_on_ms, sweeps)
 
     def shot(self, order: Order) -> wire.Shot | None:
-        """Where parts are rejected, one that needs no gate gets a shot of no length, which tells if it was swept."""
+        """Where a gate sweeps, a part that needs no gate gets a shot of no length, which tells if it was swept."""
         outlet, number, at = order.decision.outlet, order.part % 2**16, self.ticks(order.belt_mm)
-        if not outlet and not self.rejects:
+        if not outlet and not self._sweepers:
             return None
         if not self.listed:
             return wire.Shot(number, outlet - 1, at % 2**32, 1)

@@ -42,8 +42,7 @@ def open_line(
     kind, settings = station.line.trigger, station.camera[0]
     with ExitStack() as stack:
         camera = stack.enter_context(closing(ReopeningCamera(open_camera)))
-        if station.controller.port == "sim" and not (station.times_gates and (camera.live or settings.fps)):
-            station = _untimed(station)
+        station = station.as_run(camera.live)
         if kind == "vision":
             trigger: Trigger = FreeRunning(vision_follower(station, jobs), camera, settings, time.monotonic_ns)
         else:
@@ -99,11 +98,6 @@ def handshake(controller: Controller, port: str) -> None:
             controller.poll(0.02)
     except LineFaultError as error:
         raise UnreachableError(f"{port}: {error}") from error
-
-
-def _untimed(station: Station) -> Station:
-    """Files that play as fast as they can are on no belt: timing gates for them would make parts late, or too close."""
-    return station.model_copy(update={"gate": [], "line": station.line.model_copy(update={"counts_per_mm": None})})
 
 
 @contextmanager

@@ -89,7 +89,9 @@ class FreeRunning:
             self._odometer.add(event)
 
     def work(self, accepting: bool) -> tuple[list[Batch], Scene | None]:
-        playing = self._camera.live or (accepting and not self.ended and self._odometer.heard_ns > 0)
+        # A file that is blind plays on, as a camera would, since only a later frame can end that.
+        wanted = accepting or bool(self._follower.blind)
+        playing = self._camera.live or (wanted and not self.ended and self._odometer.heard_ns > 0)
         # Parts that wait only for their place go out before the next frame is waited for.
         batches = self._place()
         scene = self._follow() if playing and not batches else None

@@ -61,8 +61,6 @@ class Line:
         self._camera_retry, self._controller_retry = Backoff(), Backoff()
         self._linked, self._accepting, self._halting = True, True, False
         self._limit = math.inf
-        # Whether an unseen part could ride on to the good ones. A simulated line with no gates has no belt.
-        self._rejects = bool(station.line.failsafe_outlet and (station.gate or station.controller.port != "sim"))
 
     def reset(self) -> None:
         """Let the belt run again. A reset is not remembered: while its cause remains, the line stays stopped."""
@@ -150,7 +148,7 @@ class Line:
             self.tally.empty += batch.empty
             if batch.found and self.station.line.trigger == "vision":
                 self._watch.detected(batch.found[-1].at_ns)
-            if batch.unseen and self._rejects:
+            if batch.unseen and self.station.rejects:
                 self.permit.fault("some of the belt went by unseen; check the camera's link, and the load", self._now())
                 self._controller.halt()
             admitted.append(batch)

@@ -57,6 +57,11 @@ class Station(Settings):
         return self.controller.protocol == "sortline" and (not simulated or bool(self.gate and self.line.speed_mm_s))
 
     @property
+    def rejects(self) -> bool:
+        """Whether an unseen part could ride on to the good ones. A simulated line with no gates has no belt."""
+        return bool(self.line.failsafe_outlet and (self.gate or self.controller.port != "sim"))
+
+    @property
     def deadline_ms(self) -> float | None:
         """From the exposure to the nearest gate's time."""
         return min((gate.deadline_ms(self.line) for gate in self.gate), default=None)
@@ -70,6 +75,12 @@ class Station(Settings):
     def stop_marker(self) -> Path:
         """While this file is there, the belt starts only after a reset."""
         return self.records / "stopped"
+
+    def as_run(self, live: bool) -> "Station":
+        """Files that play as fast as they can are on no belt: simulated gates would make parts late, or too close."""
+        if self.controller.port != "sim" or (self.times_gates and (live or self.camera[0].fps)):
+            return self
+        return self.model_copy(update={"gate": [], "line": self.line.model_copy(update={"counts_per_mm": None})})
 
     def check_test_fire(self, gate: int) -> None:
         if self.controller.protocol != "sortline" or not 1 <= gate <= len(self.gate):

@@ -20,6 +20,7 @@ from edge.errors import LineFaultError, SortlineError
 from edge.frame import Frame
 from edge.line.assembly import handshake, open_line, pulsed
 from edge.line.found import Batch
+from edge.line.free import FreeRunning
 from edge.line.job import Job, Jobs
 from edge.line.loop import Line
 from edge.line.rules import Rules
@@ -69,7 +70,7 @@ def line_of(folder, open_camera, judge=lambda frame: GOOD, parts=None, /, **sett
 
 
 @contextmanager
-def line_on(conveyor, open_camera, judge=lambda frame: GOOD, /, **settings):
+def line_on(conveyor, open_camera, judge=lambda frame: GOOD, /, follower=None, **settings):
     """With a gate, and a belt that a fault stops."""
     station, jobs = station_and_jobs(judge, GATED | {"controller": {"port": "conveyor"}} | settings)
     now, gates, start = conveyor.now, Gates(station.line, station.gate), start_message(station)
@@ -79,7 +80,8 @@ def line_on(conveyor, open_camera, judge=lambda frame: GOOD, /, **settings):
     ):
         handshake(controller, "conveyor")
         camera.start()
-        trigger = pulsed(station, camera, Sensor(jobs), now)
+        free = follower and FreeRunning(follower, camera, station.camera[0], now)
+        trigger = free or pulsed(station, camera, Sensor(jobs), now)
         yield watched(Line(station, jobs, camera, trigger, controller, 1, now, conveyor.sleep), now)
 
 
@@ -236,6 +238,24 @@ def test_a_blind_station_raises_an_alarm_and_drops_the_permit(seen, inputs, limi
     with line_on(conveyor, endless, lambda frame: seen, line={"speed_mm_s": 1000, **limits}) as line:
         assert step(line, lambda: line.permit.latched and not conveyor.board.permit)
     assert re.search(complaint, line.alarms.active["blind"].text)
+
+
+def test_a_video_that_was_blind_can_be_reset_once_it_sees_again():
+    class Follower:
+        blind, reached_ns, frames = None, 0, 0
+
+        def follow(self, shot, exposed_ns, clock_s):
+            self.frames += 1
+            self.blind = "it is dark" if 3 <= self.frames < 30 else None
+            return Batch([]), None
+
+    conveyor, follower = Conveyor(), Follower()
+    with line_on(conveyor, endless, follower=follower) as line:
+        assert step(line, lambda: line.permit.latched == "it is dark")
+        step(line, seconds=5)
+        assert (list(line.alarms.active), follower.frames) == (["stopped"], 30)
+        line.reset()
+        assert step(line, lambda: conveyor.board.permit and follower.frames > 30)
 
 
 def test_a_stopped_belt_is_no_fault():

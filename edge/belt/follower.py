@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from edge.belt.heading import Heading
 from edge.belt.matching import EDGE
 from edge.belt.sight import CutOut, Detection, Finder, Sight
 from edge.belt.tracker import MIDDLE, Track, Tracker
@@ -13,6 +14,7 @@ from edge.camera import Shot
 from edge.frame import Frame
 from edge.line.found import Batch, Found, Mark, Scene
 from edge.line.job import Job, Jobs
+from edge.line.pulsed import failure
 from edge.model.views import merge_views
 from edge.outcome import Decision, Part
 from edge.station.line import LineSettings
@@ -43,7 +45,7 @@ class Follower:
         self._line, self._jobs, self._finder, self._mm_per_pixel = line, jobs, finder, mm_per_pixel
         self._min_views = line.min_views or 1
         self._views = max(views, self._min_views)
-        self._tracker = Tracker()
+        self._tracker, self._heading = Tracker(), Heading(line.direction)
         self._followed: dict[Track, _Followed] = {}
         self._speeds: deque[float] = deque(maxlen=15)  # at the last crossings
         self._usable_s: float | None = None
@@ -72,6 +74,7 @@ class Follower:
         if gap:
             self._disown()
         crossed = tracker.update(sight.detections, exposed_ns, clock_s, gap)
+        self.blind = self._heading.complaint(sight.detections, tracker.backed, clock_s)
         self._look(frame, sight, [] if gap else crossed)
         found = [self._give(track, shot, sight, gap) for track in crossed]
         self._followed = {track: self._followed[track] for track in tracker.tracks if track in self._followed}
@@ -122,7 +125,7 @@ class Follower:
                     followed.views.append(view)
             except Exception as error:
                 for followed in parts:
-                    followed.error = str(error) or type(error).__name__
+                    followed.error = failure(error).reason
 
     def _give(self, track: Track, shot: Shot, sight: Sight, gap: bool) -> Found:
         followed = self._followed.setdefault(track, _Followed(self._jobs.current))
@@ -130,6 +133,8 @@ class Follower:
         part = merge_views(followed.views, job.model.manifest if job.model else None, self._min_views)
         if followed.error:
             decision = job.fail("error", followed.error)
+        elif self.blind:
+            decision = job.fail("lost", self.blind)
         elif sight.learning:
             decision = job.fail("lost", "the belt was still being learnt")
         elif gap:

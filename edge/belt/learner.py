@@ -13,7 +13,7 @@ import numpy as np
 
 from edge.belt.empty import EmptyBelt, learn_empty
 from edge.belt.lesson import SAMPLES, Lesson, Samples, learn
-from edge.belt.shapes import Cut, Method, Shape, Usual
+from edge.belt.shapes import Cut, Method, Shape, Usual, find_shapes
 from edge.errors import SortlineError
 from edge.frame import Array
 
@@ -51,7 +51,8 @@ class Learner:
         self._direction, self._cut, self._path, self._start = direction, cut, path, start
         self.lesson: Lesson | None = None
         self.learning = False  # the lesson may hide parts
-        self._guessed = self._checked = False
+        self._guessed_from: Array | None = None  # the one frame, until there is a better lesson
+        self._checked = False
         self._pending: Future[Lesson] | None = None
         self._rested_s = -math.inf
         self._stretch = _Stretch()
@@ -75,24 +76,26 @@ class Learner:
 
     def current(self, cells: Array) -> Lesson | None:
         """The lesson for this frame, or None while a first one is being guessed from a single frame."""
-        if self.lesson and self.lesson.belt.colours.shape != cells.shape:
+        known = self.lesson.belt.colours if self.lesson else self._guessed_from
+        if known is not None and known.shape != cells.shape:
             self._forget()
         if not self.lesson and not self._pending:
             method = Method(cut="none" if self._cut == "none" else "necks")
             self._pending = self._start(lambda: Lesson(self._direction, learn_empty([cells]), method, Usual()))
+            self._guessed_from = cells
         if self._pending and self._pending.done():
             pending, self._pending = self._pending, None
-            guessed, self.lesson = self.lesson is None, pending.result()
-            self._guessed, self.learning, self._checked, self._stretch = guessed, guessed, not guessed, _Stretch()
+            guessed_from, self.lesson = None if self.lesson else self._guessed_from, pending.result()
+            self._guessed_from, self._checked, self._stretch = guessed_from, True, _Stretch()
+            # A belt with nothing on it shows all that there is to learn, whatever has come into sight since.
+            self.learning = guessed_from is not None and _shows_parts(guessed_from, self.lesson)
         return self.lesson
 
     def observe(self, cells: Array, covered: Array, shapes: Sequence[Shape], travel: float, clock_s: float) -> None:
         stretch = self._stretch
         if not self._checked:
             self._checked = True
-            if self._guessed:  # a belt with nothing on it shows all that there is to learn
-                self.learning = bool(shapes)
-            elif cv2.mean(covered)[0] > 255 * _MISFIT:
+            if cv2.mean(covered)[0] > 255 * _MISFIT:
                 self._forget()
                 return
         stretch.travel += abs(travel) if shapes else 0
@@ -114,9 +117,10 @@ class Learner:
         sizes = np.log(np.divide(stretch.areas, self.lesson.usual.area or 1e-3))
         other_parts = bool(len(sizes) and np.median(np.abs(sizes)) > 0.5)
         self.learning |= stuck > 10 * _STUCK
-        if self._guessed or self.learning or (clock_s > self._rested_s and (other_parts or stuck > _STUCK)):
+        guessed = self._guessed_from is not None
+        if guessed or self.learning or (clock_s > self._rested_s and (other_parts or stuck > _STUCK)):
             belt = self.lesson.belt
-            kept = None if self._guessed or stuck > _STUCK else replace(belt, colours=belt.colours.copy())
+            kept = None if guessed or stuck > _STUCK else replace(belt, colours=belt.colours.copy())
             self._pending = self._start(lambda: self._learn(stretch.samples.kept, kept))
             self._rested_s = clock_s + _REST_S
 
@@ -133,3 +137,8 @@ class Learner:
     def _forget(self) -> None:
         self.lesson, self._pending, self.learning = None, None, True
         self._misfits.clear()
+
+
+def _shows_parts(cells: Array, lesson: Lesson) -> bool:
+    belt, wiped = lesson.belt, lesson.belt.pattern.wipe(cells)
+    return bool(find_shapes(cells, belt.compare(cells, wiped, belt.light(wiped)), lesson.method, lesson.usual)[0])

@@ -65,10 +65,10 @@ class Tracker:
         self.tracks: list[Track] = []
         self.travel = 0.0  # between the last two frames
         self.speed = 0.0  # in lengths of the frame a second
+        self.backed = 0.0  # how far the belt is behind the furthest that it has been
         self._backed_out: deque[Track] = deque(maxlen=MAX_TRACKS)  # given out, and then carried back out of sight
         self._last: tuple[int, float] | None = None
         self._gone = self._age_s = 0.0  # since the first frame
-        self._reversed = 0.0  # how far the belt is behind the furthest that it has been
         match(np.zeros((1, 5)), np.zeros((1, 4)), 0.0)  # compiled before the first part
 
     def update(self, detections: Sequence[Detection], at_ns: int, clock_s: float, gap: bool = False) -> list[Track]:
@@ -86,7 +86,9 @@ class Tracker:
                 self.travel, owners = self.speed * elapsed_s, [-1] * len(tracks)
         self._gone, self._age_s = self._gone + self.travel, self._age_s + elapsed_s
         if max(owners, default=-1) >= 0 and not gap:
-            self._reversed = max(0.0, self._reversed - self.travel)
+            self.backed = max(0.0, self.backed - self.travel)
+            if not self.backed:  # what has not come back by now was taken off, and must not stand for a new part
+                self._backed_out.clear()
             if elapsed_s > 0:
                 self.speed += (self.travel / elapsed_s - self.speed) * (0.5 if self.speed else 1)
         for track, owner, travel in zip(tracks, owners, travels, strict=True):
@@ -178,7 +180,7 @@ class Tracker:
             # It is a piece of a part that has crossed, or it has come back; otherwise it was missed until now.
             track.needs = _ENOUGH_LATE
             track.given = (
-                self._reversed > 5 * _STILL
+                self.backed > 5 * _STILL
                 or seen.along + seen.length / 2 > 1 - EDGE
                 or any(other.along >= MIDDLE and other.overlaps(seen, 1.0) for other in self.tracks)
             )

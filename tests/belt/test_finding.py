@@ -1,5 +1,6 @@
 """From rendered pixels to parts."""
 
+from concurrent.futures import Future
 from dataclasses import replace
 from itertools import islice
 
@@ -11,7 +12,7 @@ from benchmarks import belt as benchmark
 from edge.belt.cells import reduce
 from edge.belt.finder import BeltFinder
 from edge.belt.follower import Follower
-from edge.belt.learner import Learner
+from edge.belt.learner import Learner, at_once
 from edge.belt.lesson import Lesson
 from edge.camera import Shot
 from edge.camera.files import Playback
@@ -33,8 +34,8 @@ def shots(camera):
     return list(iter(lambda: camera.grab(0), None))
 
 
-def play(follower, frames):
-    return [found for at, shot in enumerate(frames) for found in follower.follow(shot, at, at / 30)[0].found]
+def play(follower, frames, first=0):
+    return [found for at, shot in enumerate(frames, first) for found in follower.follow(shot, at, at / 30)[0].found]
 
 
 def station(folder, **line):
@@ -45,9 +46,9 @@ def from_file(folder, frames, job=COUNTING, **line):
     return vision_follower(station(folder, **line), Jobs(job), lambda: Playback(iter(frames), None))
 
 
-def live(path):
+def live(path, start=at_once):
     """As on a live line, but the learning takes no time."""
-    learner = Learner("right", None, path)
+    learner = Learner("right", None, path, start)
     learner.recall()
     return Follower(LineSettings(trigger="vision"), Jobs(COUNTING), BeltFinder(learner, 320, "right"))
 
@@ -99,6 +100,14 @@ def test_a_part_that_stops_on_the_line(tmp_path):
     assert outcomes(play(from_file(tmp_path, frames), frames)) == ["sorted"]
 
 
+@pytest.mark.parametrize(("given", "true"), [("left", "right"), ("down", "right"), ("up", "left"), ("right", "up")])
+def test_a_wrong_direction_is_told(tmp_path, given, true):
+    frames = shots(FreeBelt(replace(SMALL, direction=true), 1, 12))
+    follower = from_file(tmp_path, frames, direction=given)
+    play(follower, frames[:30])
+    assert f'set direction = "{true}"' in follower.blind
+
+
 @pytest.mark.parametrize("layout", [Layout.RGB, Layout.RGGB, Layout.GRBG, Layout.GBRG, Layout.BGGR])
 def test_every_layout_gives_the_same_cells(layout):
     bgr = np.full((101, 203, 3), (30, 120, 220), np.uint8)
@@ -123,6 +132,14 @@ def test_a_live_belt_is_learnt_stored_and_learnt_again(tmp_path):
 
 def test_a_belt_that_starts_empty_loses_no_part():
     assert outcomes(play(live(None), shots(FreeBelt(replace(SMALL, pattern="holes"), 1, 30)))) == ["sorted"] * 30
+
+
+def test_a_belt_that_starts_empty_loses_no_part_that_comes_while_it_is_guessed():
+    guess, work = Future(), []
+    follower, frames = live(None, lambda each: work.append(each) or guess), shots(FreeBelt(SMALL, 1, 5))
+    assert not play(follower, frames[:9])
+    guess.set_result(work[0]())
+    assert outcomes(play(follower, frames[9:], first=9)) == ["sorted"] * 5
 
 
 @pytest.mark.parametrize("content", [b"", b"PK\3\4 damaged"])

@@ -8,6 +8,7 @@ import pytest
 from edge.belt.follower import Follower
 from edge.belt.sight import Sight
 from edge.camera import Shot
+from edge.errors import SortlineError
 from edge.line.job import Job, Jobs
 from edge.line.rules import Rules
 from edge.sim.detections import FRAME, GivenFinder, in_view
@@ -60,6 +61,49 @@ def test_a_stopped_part_counts_once(back, seed):
     jitter = 1.4 + np.random.default_rng(seed).uniform(-2, 2, 100) * PIXEL
     travels = [*np.arange(0, 1.4, 0.02), *jitter, *np.arange(1.4, 1.4 - back, -0.01), *np.arange(1.4 - back, 2.5, 0.02)]
     assert len(Rig().play([(-0.2, 0.5), (-0.9, 0.5), (-1.2, 0.5)], travels)) == 3
+
+
+def test_a_part_that_was_backed_out_and_taken_off_hides_no_later_one():
+    rig = Rig()
+    rig.play([(0, 0.5)], [*np.arange(0, 0.7, 0.02), *np.arange(0.7, -0.2, -0.02)])
+    assert len(rig.play([(0, 0.2), (-1.5, 0.5)], np.arange(0, 2.6, 0.02))) == 3
+
+
+def test_a_belt_that_backs_up_far_is_no_fault_once_it_has_run():
+    rig, parts = Rig(), [(-0.37 * part, 0.2 + 0.07 * part) for part in range(9)]
+    assert len(rig.play(parts, np.arange(0, 3.6, 0.02))) == 9
+    assert len(rig.play(parts, np.arange(3.6, 1, -0.02))) == 9
+    assert rig.follower.blind is None
+
+
+def test_a_flicker_on_an_empty_belt_has_no_direction():
+    rig, random = Rig(), np.random.default_rng(0)
+    for _ in range(3000):
+        rig.show(Sight(in_view([(random.uniform(0.1, 0.2), random.uniform(), SIZE / 3, SIZE / 3)])))
+        assert rig.follower.blind is None
+
+
+def test_the_alarm_for_a_wrong_direction_ends_when_the_belt_stands():
+    rig, parts = Rig(), [(0.9, 0.3), (1.3, 0.6)]
+    rig.play(parts, np.arange(0, -1, -0.02))
+    assert 'direction = "left"' in rig.follower.blind
+    rig.play(parts, [-1] * 60)
+    assert rig.follower.blind is None
+
+
+def test_a_station_that_is_set_up_wrongly_is_refused_and_a_failure_is_an_error():
+    def play(error):
+        class Failing(Job):
+            def judge(self, *_):
+                raise error
+
+        rig = Rig()
+        rig.jobs.current = Failing(None, Rules([], 0))
+        return rig.play([(-0.1, 0.5)], np.arange(0, 1.3, 0.02))
+
+    assert [each.decision.outcome for each in play(RuntimeError())] == ["error"]
+    with pytest.raises(SortlineError):
+        play(SortlineError("the rig is for another size"))
 
 
 def test_a_part_rides_on_while_it_is_not_seen():

@@ -1,15 +1,19 @@
 """Views grouped by part: their splits, their sifting and thresholds, and the whole way from frames to a line."""
 
+import json
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from edge.belt.learner import at_once
 from edge.errors import SortlineError
 from edge.images import write_image
 from edge.model.file import ModelFile
 from edge.sim.carriers import EMPTY, LINES
+from sortline.cli.demo import demo
+from sortline.running import run_station
 from tests.support.commands import rows, station
 from train.dataset import read_dataset
 from train.seen import Seen
@@ -91,7 +95,16 @@ def test_from_recorded_frames_to_a_running_line(tmp_path):
 
 
 @pytest.mark.parametrize("name", [*LINES, "belt"])
-def test_the_demo_sorts_each_line(name):
-    (summary,) = rows("demo", "--line", name, "--parts", 30)
+def test_the_demo_sorts_each_line(name, monkeypatch, capsys):
+    """Without its pace the line waits for each verdict, so that no part is late on a slow machine."""
+
+    def unpaced(station, *rest):
+        camera = [each.model_copy(update={"fps": None}) for each in station.camera]
+        run_station(station.model_copy(update={"camera": camera}), *rest)
+
+    monkeypatch.setattr("sortline.running.run_station", unpaced)
+    monkeypatch.setattr("edge.line.vision._in_a_thread", at_once)
+    demo(line=name, parts=30, as_json=True)
+    summary = json.loads(capsys.readouterr().out)
     assert summary["parts"] == 30
-    assert summary["outcomes"]["sorted"] + summary["outcomes"]["late"] >= 24
+    assert summary["outcomes"]["sorted"] >= 24

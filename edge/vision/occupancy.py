@@ -145,7 +145,10 @@ class Occupancy:
 
 
 def has_waist(outline: Array) -> bool:
-    """Whether it has deep notches on two sides, as two round parts have where they touch."""
+    """Whether it has deep notches on two sides, as two round parts have where they touch.
+
+    Only for convex parts, since a screw has them too. `Silhouette.has_neck` takes any shape, but needs finer cells.
+    """
     area = cv2.contourArea(outline)
     if area > 0.95 * cv2.contourArea(cv2.convexHull(outline)):
         return False

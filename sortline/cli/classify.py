@@ -21,6 +21,7 @@ def classify(
     as_json: Json = False,
 ) -> None:
     """Give the line's verdict on each picture or pair."""
+    from edge.cores import on_every_core
     from edge.images import read_frame
     from edge.outcome import Part
     from sortline.loading import load
@@ -29,24 +30,29 @@ def classify(
         if not given.exists():
             raise SortlineError(f"{given} does not exist")
     inspector, unreadable = load(model, backend, rig), []
-    for paths in list(_pairs(images) if inspector.manifest.preprocessing.stereo else _singles(images)):
+
+    def judge(paths: tuple[Path | None, ...]) -> tuple[Path, Part | UnreadableImageError]:
         present = [path for path in paths if path]
+        if len(present) < len(paths):
+            return present[0], UnreadableImageError(f"{present[0]} has no partner from the other camera")
         try:
-            if len(present) < len(paths):
-                raise UnreadableImageError(f"{present[0]} has no partner from the other camera")
-            part = inspector.classify(*(read_frame(path, bits or inspector.manifest.bits) for path in present))
+            frames = [read_frame(path, bits or inspector.manifest.bits) for path in present]
         except UnreadableImageError as error:
-            unreadable.append(error)
+            return present[0], error
+        return present[0], inspector.classify(*frames)
+
+    listed = list(_pairs(images) if inspector.manifest.preprocessing.stereo else _singles(images))
+    for path, part in on_every_core(judge, listed):
+        if isinstance(part, UnreadableImageError):
+            unreadable.append(str(part))
             part = Part(None, 0.0, None, "unreadable")
         verdict = f"unknown ({part.reason})" if part.unknown else f"{part.label} {part.confidence:.2f}"
         size = " x ".join(f"{mm:.2f}" for mm in (part.length_mm, part.width_mm, part.height_mm) if mm is not None)
         shown = {field.name: getattr(part, field.name) for field in fields(part) if field.repr}
-        row = {"path": str(present[0]), "unknown": part.unknown, **shown}
-        report(row, f"{present[0]}: {verdict}" + (f", {size} mm" if size else ""), as_json)
+        row = {"path": str(path), "unknown": part.unknown, **shown}
+        report(row, f"{path}: {verdict}" + (f", {size} mm" if size else ""), as_json)
     if unreadable:
-        raise SortlineError(
-            str(unreadable[0]) + (f"; {len(unreadable) - 1} more cannot be read" if unreadable[1:] else "")
-        )
+        raise SortlineError(unreadable[0] + (f"; {len(unreadable) - 1} more cannot be read" if unreadable[1:] else ""))
 
 
 def _singles(given: list[Path]) -> Iterator[tuple[Path | None, ...]]:

@@ -9,6 +9,7 @@ from edge.backend.choice import open_backend
 from edge.backend.cuda import engine
 from sortline.cli.demo import MODEL
 from tests.support.emulated import EmulatedBackend
+from tests.support.patience import LIMITS
 from tests.support.pictures import write_eggs
 
 settings.register_profile(
@@ -20,6 +21,12 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ.setdefault("SORTLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    for name, value in LIMITS.items():
+        monkeypatch.setattr(name, value)
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from edge.station import Station
 
 Poll = Callable[[float], list[Event]]
 _SETTLE_S = 0.3  # time for a message to be sent several times over
+_HALT_S = 5  # for the controller to confirm it
 _log = logging.getLogger("sortline")
 
 
@@ -85,7 +86,7 @@ def listening(station: Station, run_belt: bool) -> Iterator[Poll]:
             if controller.permitted:
                 controller.halt()
                 with suppress(LineFaultError):  # silence halts it too
-                    _attend(controller, _SETTLE_S)
+                    _attend(controller, _HALT_S, lambda: not controller.permitted)
 
 
 def pulse(station: Station, gate: int) -> None:
@@ -97,7 +98,7 @@ def pulse(station: Station, gate: int) -> None:
         _attend(controller, station.gate[gate - 1].pulse_ms / 1000 + _SETTLE_S)
 
 
-def _attend(controller: Controller, seconds: float) -> None:
+def _attend(controller: Controller, seconds: float, done: Callable[[], bool] = lambda: False) -> None:
     until = time.monotonic() + seconds
-    while time.monotonic() < until:
+    while time.monotonic() < until and not done():
         controller.poll(0.02)

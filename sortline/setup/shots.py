@@ -1,12 +1,13 @@
 """A few pictures outside the line: from a station's cameras, from a folder, or rendered."""
 
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from edge.camera import Camera, Shot
+from edge.camera import Camera, Missed, Shot
 from edge.camera.matching import sides
 from edge.camera.sources import open_cameras
 from edge.errors import LineFaultError, SortlineError
@@ -34,11 +35,15 @@ def take(camera: Camera) -> Shot:
     """One whole picture from a camera that has started, and that software triggers."""
     reason = "none at all"
     for _ in range(_TRIES):
-        camera.trigger()
-        if isinstance(shot := camera.grab(_FRAME_TIMEOUT_S), Shot):
+        if isinstance(shot := _shoot(camera), Shot):
             return shot
         reason = shot.reason if shot else reason
     raise LineFaultError(f"no usable picture came ({reason}); check the camera's cable")
+
+
+def _shoot(camera: Camera) -> Shot | Missed | None:
+    camera.trigger()
+    return camera.grab(_FRAME_TIMEOUT_S)
 
 
 def kept(shot: Shot) -> Shot:
@@ -55,7 +60,10 @@ def camera_shots(station: Station, bits: int | None, seconds: float) -> tuple[li
     """Also, of a live camera, the time from a trigger to its frame."""
     with closing(open_cameras(by_software(station).camera, bits)) as camera:
         camera.start()
-        shots = [kept(take(camera)) for _ in range(min(_SHOTS, camera.length or _SHOTS))]
+        if camera.length:  # files, of which some may be damaged, or have no partner
+            played = (_shoot(camera) for _ in range(camera.length))
+            return [*islice((shot for shot in played if isinstance(shot, Shot)), _SHOTS)], None
+        shots = [kept(take(camera)) for _ in range(_SHOTS)]
         return shots, measure(take, [camera], seconds) if camera.live else None
 
 

@@ -14,6 +14,7 @@ from edge.camera.v4l2 import V4l2Camera
 from edge.errors import LineFaultError, SortlineError
 from edge.station.camera import CameraSettings
 from edge.vision.prepare import Preparer, Preprocessing, Windows
+from tests.support.patience import until
 from tests.support.pictures import egg
 
 EMULATOR = "pylon:0815-0000"
@@ -27,7 +28,7 @@ def camera(source, **settings):
 
 def shoot(opened):
     opened.trigger()
-    return opened.grab(5)
+    return opened.grab(60)
 
 
 def test_the_emulator_plays_one_file_a_trigger(rendered):
@@ -85,8 +86,7 @@ def test_a_frame_that_comes_too_late_does_not_pass_for_the_next_part(tmp_path):
 def test_an_unplugged_camera_is_a_fault():
     with camera(EMULATOR) as opened, pytest.raises(LineFaultError):
         opened.device.FirePnPCallback.Execute()
-        for _ in range(50):
-            shoot(opened)
+        until(lambda: shoot(opened) and False)
 
 
 @pytest.mark.parametrize(
@@ -141,11 +141,11 @@ class Stream:
 
     def grab(self):
         time.sleep(0.005)
-        self.taken += 1
+        self.taken = min(self.taken + 1, 255)
         return self.plugged_in
 
     def retrieve(self):
-        return True, np.full((4, 4, 3), self.taken % 256, np.uint8)
+        return True, np.full((4, 4, 3), self.taken, np.uint8)
 
     def release(self):
         self.plugged_in = False
@@ -154,8 +154,8 @@ class Stream:
 def test_a_webcam_gives_a_fresh_frame_and_says_when_it_is_gone():
     stream = Stream()
     with closing(V4l2Camera(stream, "webcam")) as opened:
-        while (before := stream.taken) < 10:
-            time.sleep(0.01)
+        until(lambda: stream.taken >= 10)
+        before = stream.taken
         assert shoot(opened).frame.pixels[0, 0, 0] >= before
         stream.plugged_in = False
         with pytest.raises(LineFaultError, match="stopped sending"):

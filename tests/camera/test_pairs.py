@@ -67,7 +67,7 @@ def numbered(folder, count=20):
 def numbers(left, right, count=20):
     with closing(open_cameras([CameraSettings(**left, role="left"), CameraSettings(**right, role="right")])) as pair:
         pair.start()
-        shots = (pair.trigger() or pair.grab(5) for _ in range(count))
+        shots = (pair.trigger() or pair.grab(60) for _ in range(count))
         return [[frame.pixels[0, 0, 0] for frame in shot.frames] if isinstance(shot, Shot) else None for shot in shots]
 
 

@@ -3,21 +3,22 @@ import json
 import shutil
 import signal
 import subprocess
-import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
-from edge.sim.controller import SimulatedController
+from edge.commands import send
 from sortline.cli.demo import MODEL
-from tests.support.commands import COMMAND, Listener, call, refusal, rows, station
+from tests.support.commands import PATIENT, Listener, call, refusal, rows, station
+from tests.support.conveyor import Conveyor
+from tests.support.patience import until
 from tests.support.pictures import OUTLETS
 
-GATES = "[line]\nspeed_mm_s = 1000\n" + "".join(f"[[gate]]\noutlet = {n}\ndistance_mm = 900\n" for n in (1, 2, 3))
+GATES = "[line]\nspeed_mm_s = 1000\n" + "".join(f"[[gate]]\noutlet = {n}\ndistance_mm = 4000\n" for n in (1, 2, 3))
 
 
 def test_the_demo_sorts():
-    [summary] = rows("demo", "--parts", 20)
+    [summary] = rows("demo", "--parts", 20, command=PATIENT)
     assert summary["parts"] == sum(summary["outlets"].values()) == 20
     assert summary["outcomes"]["sorted"] >= 15
     assert 0 < summary["latency_ms"]["p50"] <= summary["latency_ms"]["p99"]
@@ -46,26 +47,31 @@ def test_text_lines_arrive_on_the_port(tmp_path, rendered, backend_name):
 
 def test_gates_fire_for_the_emulators_pictures(tmp_path, rendered):
     pytest.importorskip("pypylon")
-    pulses = []
-    with closing(SimulatedController(8, 5, pulses.append)) as controller:
-        rest = f'[controller]\nport = "{controller.port}"\n{GATES}'
-        rows("run", station(tmp_path, "pylon:0815-0000", camera=f'images = "{rendered}"', rest=rest), "--parts", 8)
-    assert [(pulse.part, pulse.output + 1) for pulse in pulses] == [pair for pair in enumerate(OUTLETS, 1) if pair[1]]
+    with closing(Conveyor(parts=8, waits=True)) as belt:
+        rest = f'[controller]\nport = "{belt.port}"\n{GATES}'
+        path = station(tmp_path, "pylon:0815-0000", camera=f'images = "{rendered}"', rest=rest)
+        rows("run", path, "--parts", 8, command=PATIENT)
+    assert [(shot.part, shot.output + 1) for shot in belt.shots] == [pair for pair in enumerate(OUTLETS, 1) if pair[1]]
 
 
+@contextmanager
 def start(path):
-    process = subprocess.Popen(
-        [*COMMAND, "run", path, "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
-    assert any(line.startswith("Ready") for line in process.stderr)
-    time.sleep(0.5)
-    return process
+    """Gives the process, and a way to ask for its status."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*PATIENT, "run", path, "--json"], **pipes) as process:
+        try:
+            assert any(line.startswith("Ready") for line in process.stderr)
+            yield process, lambda: send(path.parent / "records", "status")
+            process.wait(120)
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_it_cleanly(tmp_path, rendered, number):
-    path = station(tmp_path, rendered, camera="fps = 1")
-    with start(path) as process:
+    path = station(tmp_path, rendered, camera="fps = 0.01")
+    with start(path) as (process, status):
+        until(lambda: status()["parts"])
         process.send_signal(number)
         summary = json.loads(process.stdout.read())
     assert process.returncode == 0
@@ -73,13 +79,14 @@ def test_a_signal_stops_it_cleanly(tmp_path, rendered, number):
 
 
 def test_an_unplugged_controller_is_waited_for_with_its_parts_recorded(tmp_path, rendered):
-    controller = SimulatedController(1)
-    path = station(
-        tmp_path, rendered, rest=f'[controller]\nport = "{controller.port}"\n{GATES.replace("900", "60000")}'
-    )
-    with start(path) as process:
-        controller.close()
-        time.sleep(1)
+    belt, port = Conveyor(parts=1), tmp_path / "ttyACM0"
+    port.symlink_to(belt.port)  # the pseudo-terminal's own name will soon be another's
+    path = station(tmp_path, rendered, rest=f'[controller]\nport = "{port}"\n{GATES.replace("4000", "600000")}')
+    with start(path) as (process, status):
+        until(lambda: belt.board.busy)
+        port.unlink()
+        belt.close()
+        until(lambda: "no such port" in status()["alarms"].get("controller", {}).get("text", ""))
         assert process.poll() is None
         process.terminate()
         assert "cable" in process.stderr.read()

@@ -10,8 +10,8 @@ import pytest
 import tomli
 
 from tests.docs.manual import ROOT, blocks
-from tests.setup.conveyor import Conveyor
-from tests.support.commands import COMMAND, rows
+from tests.support.commands import PATIENT, rows
+from tests.support.conveyor import Conveyor
 from tests.support.pictures import write_eggs
 
 SPEED_MM_S, COUNTS_PER_MM = 500, 4
@@ -31,7 +31,7 @@ def test_a_new_user_gets_from_the_box_to_sorting(tmp_path):
         if name in ("capture", "run"):
             in_view.unlink()
             in_view.symlink_to("box-crack" if "pictures/crack" in line else "box-good")
-        script = f'sortline() {{ {shlex.join(COMMAND)} "$@"; }}; {line}'
+        script = f'sortline() {{ {shlex.join(PATIENT)} "$@"; }}; {line}'
         result = subprocess.run(
             ["sh", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600
         )

@@ -8,8 +8,8 @@ import pytest
 
 import sortline
 from edge.images import list_images, read_image
-from edge.sim.controller import SimulatedController
-from tests.support.commands import Listener, rows, station
+from tests.support.commands import PATIENT, Listener, rows, station
+from tests.support.conveyor import Conveyor
 from tests.support.pictures import noisy, psnr
 
 RULES = '[[rule]]\nlabel = "good"\noutlet = 1\n[[rule]]\nlabel = "crack"\noutlet = 2\n'
@@ -60,12 +60,12 @@ def test_strangers_are_never_good_eggs(data, eggs, backend_name):
 
 def test_the_gates_follow_classify_from_the_emulator(tmp_path, eggs, flat, backend_name):
     pytest.importorskip("pypylon")
-    pulses, gates = [], "".join(f"[[gate]]\noutlet = {n}\ndistance_mm = 900\n" for n in (1, 2))
-    with closing(SimulatedController(90, 6, pulses.append)) as controller:
+    gates = "".join(f"[[gate]]\noutlet = {n}\ndistance_mm = 2000\n" for n in (1, 2))
+    with closing(Conveyor(parts=90, waits=True)) as controller:
         rest = f'[controller]\nport = "{controller.port}"\n[line]\nspeed_mm_s = 500\n{gates}'
         path = station(tmp_path, "pylon:0815-0000", camera=f'images = "{flat}"', rest=rest, model=eggs, rules=RULES)
-        rows("run", path, "--parts", 90, "--backend", backend_name)
-    fired = {pulse.part: pulse.output + 1 for pulse in pulses}
+        rows("run", path, "--parts", 90, "--backend", backend_name, command=PATIENT)
+    fired = {pulse.part: pulse.output + 1 for pulse in controller.shots}
     assert [fired.get(part, 0) for part in range(1, 91)] == outlets(eggs, flat, backend_name)
 
 

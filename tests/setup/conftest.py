@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from sortline.cli import app
-from tests.setup.conveyor import Conveyor
+from tests.support.conveyor import Conveyor
 
 
 @pytest.fixture(autouse=True)
@@ -15,7 +15,7 @@ def _only_the_emulator(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def command():
+def command(patient):
     """Runs one in this process, with --json. A refusal is raised."""
 
     def run(*args, status=0, as_json=True):

@@ -22,7 +22,7 @@ def test_a_belt_that_is_moved_by_hand_needs_no_permit_and_old_figures_play_no_pa
 def test_an_encoder_that_counts_backwards_is_named(command, conveyor, station, parts):
     path = station(conveyor(counts_per_s=-8000, parts=parts).port, "counts_per_mm = 10")
     with pytest.raises(SortlineError, match="swap its A and B"):
-        command("calib", "belt", path, "--spacing-mm", 80, "--run-belt", "--patience-s", 60 if parts else 1)
+        command("calib", "belt", path, "--spacing-mm", 80, "--run-belt", "--patience-s", 60 if parts else 2)
 
 
 def test_it_gives_up_without_parts_and_stops_the_belt(command, conveyor, station):

@@ -37,6 +37,12 @@ def test_empty_pictures_are_not_timed(command, tmp_path):
         command("bench", MODEL, "--pictures", tmp_path, *QUICK)
 
 
+def test_a_damaged_picture_is_passed_over(command, rendered, tmp_path):
+    (tmp_path / "a.png").write_bytes(b"")
+    (tmp_path / "b.png").symlink_to(rendered / "000.png")
+    assert command("bench", MODEL, "--pictures", tmp_path, *QUICK)["views_per_frame"] == 1
+
+
 def test_a_free_belt_says_what_is_left_out(command, station):
     result = command("bench", station(line='trigger = "vision"', top=f'model = "{MODEL}"'), *QUICK)
     assert (result["views_per_part"], result["untimed"]) == (3, ["following the belt"])

@@ -1,30 +1,19 @@
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from edge.commands import NotRunningError, send
+from edge.commands import send
 from edge.errors import SortlineError
-from tests.support.commands import COMMAND
-
-
-def wait_for(condition):
-    give_up = time.monotonic() + 120
-    while True:
-        try:
-            if condition():
-                return
-        except NotRunningError:
-            pass
-        assert time.monotonic() < give_up
-        time.sleep(0.05)
+from tests.support.commands import PATIENT
+from tests.support.patience import until
 
 
 def test_a_gate_is_fired_directly_with_no_permit(command, conveyor, station):
     belt = conveyor()
     assert command("fire", station(belt.port), 2)["running"] is False
-    assert (belt.pulses, belt.permits, belt.board.on) == ([3], 0, set())
+    until(lambda: belt.pulses and not belt.board.on)
+    assert (belt.pulses, belt.permits) == ([3], 0)
 
 
 @pytest.mark.parametrize(("gate", "complaint"), [(0, "no gate 0"), (3, "it has 2"), (1, "simulated")])
@@ -38,12 +27,12 @@ def test_beside_a_running_station(command, conveyor, station, tmp_path):
     path = station(belt.port, "speed_mm_s = 500")
     records.mkdir()
     (records / "stopped").touch()
-    with subprocess.Popen([*COMMAND, "run", path], cwd=Path(__file__).parents[2]) as process:
+    with subprocess.Popen([*PATIENT, "run", path], cwd=Path(__file__).parents[2]) as process:
         try:
-            wait_for(lambda: send(records, "status")["state"] == "stopped")
+            until(lambda: send(records, "status")["state"] == "stopped")
             session = belt.board._channel
             assert command("fire", path, 1)["running"] is True
-            wait_for(lambda: belt.pulses == [0])
+            until(lambda: belt.pulses == [0])
             found = {each["check"]: each for each in command("doctor", path, status=1)["checks"]}
             assert ("reset" in found["alarm stopped"]["fix"], found["controller"]["status"]) == (True, "skip")
             for args in (["capture", path, "good"], ["bench", path], ["calib", "belt", path, "--spacing-mm", 9]):
@@ -51,7 +40,7 @@ def test_beside_a_running_station(command, conveyor, station, tmp_path):
                     command(*args)
             assert (belt.board._channel, belt.permits) == (session, 0)
             send(records, "reset")
-            wait_for(lambda: send(records, "status")["state"] == "running")
+            until(lambda: send(records, "status")["state"] == "running")
             with pytest.raises(SortlineError, match="only while the line is stopped"):
                 command("fire", path, 1)
         finally:

@@ -11,15 +11,16 @@ from contextlib import suppress
 from sortline.cli.demo import MODEL
 
 COMMAND = [sys.executable, "-m", "sortline"]
+PATIENT = [sys.executable, "-m", "tests.support.patience"]  # from the repository's root, or with that on PYTHONPATH
 RULES = "".join(f'[[rule]]\nlabel = "{label}"\noutlet = {n}\n' for n, label in enumerate(["good", "crack", "dirty"], 1))
 
 
-def call(*args, **options):
-    return subprocess.run([*COMMAND, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
+def call(*args, command=COMMAND, **options):
+    return subprocess.run([*command, *map(str, args)], capture_output=True, text=True, timeout=300, **options)
 
 
-def rows(*args):
-    result = call(*args, "--json")
+def rows(*args, **options):
+    result = call(*args, "--json", **options)
     assert result.returncode == 0, result.stderr
     return [json.loads(line) for line in result.stdout.splitlines()]
 

@@ -41,8 +41,8 @@ def until(listener, word, pid):
 
 
 def test_a_station_says_when_it_is_ready_and_only_a_turning_loop_feeds_the_watchdog(tmp_path, rendered):
-    path, address = station(tmp_path, rendered, camera="fps = 1"), f"@sortline-test-{os.getpid()}"
-    environment = os.environ | {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "400000"}
+    path, address = station(tmp_path, rendered, camera="fps = 0.01"), f"@sortline-test-{os.getpid()}"
+    environment = os.environ | {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "1000000"}
     command = [sys.executable, "-c", HANGING, "run", path]
     with manager(address) as listener, subprocess.Popen(command, env=environment, stdin=subprocess.PIPE) as process:
         try:

@@ -1,8 +1,9 @@
 """A station on the rendered belt, with its dashboard, in a process of its own."""
 
+import os
+import select
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,19 +11,11 @@ from types import SimpleNamespace
 PIN = "4711"
 
 
-def until(find, timeout_s=120):
-    give_up = time.monotonic() + timeout_s
-    while not (found := find()):
-        assert time.monotonic() < give_up
-        time.sleep(0.1)
-    return found
-
-
 @contextmanager
 def running(path):
-    """A record's `source` is the truth about its part."""
+    """A record's `source` is the truth about its part. Good eggs pass, and the stones that `add_stones` asks for."""
     command = [sys.executable, "-m", "tests.web.running", path]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as process:
         try:
             said = ""
@@ -30,7 +23,13 @@ def running(path):
                 said += process.stderr.readline()
                 assert process.poll() is None, said + process.stderr.read()
             url = said.partition("Dashboard: ")[2].partition("\n")[0]
-            yield SimpleNamespace(url=url, said=said, process=process, records=path.parent / "records")
+            yield SimpleNamespace(
+                url=url,
+                said=said,
+                process=process,
+                records=path.parent / "records",
+                add_stones=lambda count: os.write(process.stdin.fileno(), b"." * count),
+            )
         finally:
             process.kill()
 
@@ -46,14 +45,17 @@ def main(path):
     from edge.sim.belt import render
     from edge.station import read_station
     from sortline.running import run_station
+    from tests.support.patience import raise_limits
 
     def shots(random):
-        """The simulated photo-eye waits for each verdict, so a busy machine loses no part."""
+        """The simulated photo-eye waits for each verdict, so a busy machine loses no part, and sees the same ones."""
+        good = Shot(Frame.of(render("good", random)), "good")
         while True:
-            for kind in ("good", "stone", "crack", "stone"):
-                time.sleep(0.05)
-                yield Shot(Frame.of(render(kind, random)), kind)
+            yield good
+            if select.select([0], [], [], 0.05)[0] and os.read(0, 1):
+                yield from (Shot(Frame.of(render(kind, random)), kind) for kind in ("stone", "crack"))
 
+    raise_limits()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     run_station(read_station(path), "cpu", None, True, Playback(shots(np.random.default_rng(0)), None))
 

@@ -13,7 +13,8 @@ from edge.records import read_records
 from edge.station.dashboard import DashboardSettings
 from sortline.web.hosting import listen
 from tests.support.commands import COMMAND, refusal, rows, station
-from tests.web.running import running, until
+from tests.support.patience import until
+from tests.web.running import running
 
 
 def ask(url):
@@ -57,7 +58,10 @@ def test_the_dashboard_starts_on_demand_comes_back_and_ends_with_its_station(tmp
         with pytest.raises(SortlineError, match="no gate 1"):
             send(line.records, "fire", gate=1)
         assert rows("reset", path) == [{"text": "The line was reset."}]
-        until(lambda: ask(f"{line.url}/api/audit")[0]["text"] == "The line is running.")
+        # The loop and the command each write their own line, in either order.
+        expected = {"The line was reset.", "The line is running."}
+        until(lambda: {row["text"] for row in ask(f"{line.url}/api/audit?limit=2")} == expected)
+        until(lambda: ask(f"{line.url}/api/periods"))
     until(lambda: facts(second)[:1] in ([], ["Z"]))
 
     assert "not running" in refusal("reset", path)

@@ -8,6 +8,11 @@ const OLD_S = 5;
 const RATE_S = 10;
 let seen = 0;
 
+// A picture that came while the page was hidden was drawn at no size.
+export function open() {
+  seen = 0;
+}
+
 export async function watch() {
   const live = online() && station.status.has_picture ? await get("live", { seen }) : null;
   const old = !live || !(live.age_s < OLD_S);
@@ -18,7 +23,7 @@ export async function watch() {
     seen = live.shown_at;
   }
   $("picture").classList.toggle("old", old);
-  $("picture-note").textContent = !old ? "" : !live ? "No live picture" : seen ? `This picture is ${age(live.age_s)} old` : "Waiting for the first picture";
+  $("picture-note").textContent = !old ? "" : !live ? "No live picture" : "age_s" in live ? `This picture is ${age(live.age_s)} old` : "Waiting for the first picture";
 }
 
 const age = (seconds) => (seconds < 120 ? `${number(seconds)} s` : `${number(seconds / 60)} min`);

@@ -65,7 +65,7 @@ class _Keeper:
     def reached_mm(self, heard_mm: float) -> float:
         return heard_mm
 
-    def flush(self, reason: str) -> list[Batch]:
+    def flush(self, reason: str, ending: bool = True) -> list[Batch]:
         return []
 
 

@@ -164,7 +164,6 @@ def a_reject_line_has_its_encoder_wired_backwards(link):
 @story([], bases=[None], **REJECTING)
 def another_station_takes_over(link):
     gates = Gates(link.line, [GateSettings(outlet=2, distance_mm=100, output=1)])
-    gates.rejects = False
     link.host = Host(78, gates, wire.Start(0, 1000, 0, 0, 0), link.now_ns)
     assert not link.run(100).board.permit
     assert link.board.on == {0}

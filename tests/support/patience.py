@@ -10,9 +10,9 @@ from unittest.mock import patch
 from edge.commands import NotRunningError
 
 LIMITS = {
+    "edge.line.assembly.SIM_DEADLINE_MS": 60_000,  # first, so that it is imported before its original is changed
     "edge.controller.choice.SILENCE_MS": 60_000,
     "edge.controller.choice.SIM_DEADLINE_MS": 60_000,
-    "edge.line.assembly.SIM_DEADLINE_MS": 60_000,
     "edge.controller.host.HANDSHAKE_NS": 60_000_000_000,
     "edge.line.shutters._FRAME_TIMEOUT_S": 20,
 }

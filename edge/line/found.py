@@ -67,5 +67,5 @@ class Trigger(Protocol):
     def work(self, accepting: bool) -> tuple[list[Batch], Scene | None]:
         """Do a short piece of work. Unless `accepting`, play no more of a file of its own accord."""
 
-    def flush(self, reason: str) -> list[Batch]:
-        """Give out every part that is under way as lost, and forget where the belt was."""
+    def flush(self, reason: str, ending: bool) -> list[Batch]:
+        """Give out the parts under way as lost, and forget the belt's place. Unless `ending`, those in sight wait."""

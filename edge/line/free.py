@@ -106,7 +106,7 @@ class FreeRunning:
             self.reached_ns, self.reached_mm = int(given_ns), self._odometer.belt_mm(int(given_ns))
         return batches, scene
 
-    def flush(self, reason: str) -> list[Batch]:
+    def flush(self, reason: str, ending: bool) -> list[Batch]:
         batches = [*self._unplaced, Batch(self._follower.flush(reason))]
         self._unplaced.clear()
         self._odometer, self.reached_mm = Odometer(), -math.inf

@@ -92,7 +92,7 @@ class Line:
             reason = str(error) or type(error).__name__
             raise
         finally:
-            self._dispatcher.abandon(self._admit(self._trigger.flush(reason)), reason)
+            self._dispatcher.abandon(self._admit(self._trigger.flush(reason, ending=True)), reason)
 
     def step(self) -> None:
         while self._requests:
@@ -202,7 +202,7 @@ class Line:
         self._controller_retry.hold(self._now() + max((1_000_000 * gate.max_on_ms for gate in failsafe), default=0))
         self.alarms.set("controller", cause)
         self.permit.fault(cause, self._now())
-        self._dispatcher.abandon(self._admit(self._trigger.flush(cause)), cause)
+        self._dispatcher.abandon(self._admit(self._trigger.flush(cause, ending=False)), cause)
 
     def _hindrance(self) -> str | None:
         unheard = None if self._controller.ready else "the controller does not answer"

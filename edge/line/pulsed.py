@@ -32,7 +32,7 @@ class PulseFollower(Protocol[Seen]):
     def reached_mm(self, heard_mm: float) -> float:
         """Up to where it has given out every part, given every trigger up to here."""
 
-    def flush(self, reason: str) -> list[Batch]: ...
+    def flush(self, reason: str, ending: bool) -> list[Batch]: ...
 
 
 Stamped = tuple[Seen | Missed, int | None]  # with when its frame reached the host
@@ -82,12 +82,12 @@ class Pulsed(Generic[Seen]):
         self.patience_s = self._shutter.patience_s
         return batches, self._scene
 
-    def flush(self, reason: str) -> list[Batch]:
+    def flush(self, reason: str, ending: bool) -> list[Batch]:
         waiting, batches = self._shutter.waiting, []
         while waiting:
             batches += self._follower.place(waiting.popleft(), Missed(reason))
         self._heard_mm = self.reached_mm = -math.inf
-        return batches + self._follower.flush(reason)
+        return batches + self._follower.flush(reason, ending)
 
     def _look(self, shot: Shot | Missed) -> Stamped[Seen]:
         if isinstance(shot, Missed):

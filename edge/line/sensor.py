@@ -36,5 +36,5 @@ class Sensor:
     def reached_mm(self, heard_mm: float) -> float:
         return heard_mm
 
-    def flush(self, reason: str) -> list[Batch]:
+    def flush(self, reason: str, ending: bool) -> list[Batch]:
         return []

@@ -11,7 +11,7 @@ from edge.camera.reopening import ReopeningCamera
 from edge.clock import Clock
 from edge.controller import Moved, Triggered
 from edge.line.arrivals import Arrivals
-from edge.line.found import Batch, Found, Scene
+from edge.line.found import Batch, Scene
 from edge.line.pulsed import failure
 from edge.line.shutters import IDLE_S, Pace
 from edge.station.camera import CameraSettings
@@ -29,8 +29,6 @@ class FreeFollower(Protocol):
 
     def follow(self, shot: Shot, exposed_ns: int, clock_s: float) -> tuple[Batch, Scene]:
         """`exposed_ns` is on the host's clock. `clock_s` is the camera's, which is even where a file is not paced."""
-
-    def flush(self, reason: str) -> list[Found]: ...
 
 
 class Odometer:
@@ -107,7 +105,7 @@ class FreeRunning:
         return batches, scene
 
     def flush(self, reason: str, ending: bool) -> list[Batch]:
-        batches = [*self._unplaced, Batch(self._follower.flush(reason))]
+        batches = list(self._unplaced)
         self._unplaced.clear()
         self._odometer, self.reached_mm = Odometer(), -math.inf
         return batches

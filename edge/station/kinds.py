@@ -1,5 +1,6 @@
 """The kinds of value that several sections of the station file take."""
 
+import os
 import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -10,7 +11,7 @@ Item = TypeVar("Item")
 
 
 def beside_station(path: Path, info: ValidationInfo) -> Path:
-    return Path(info.context or "") / path.expanduser()
+    return Path(info.context or "") / os.path.expanduser(path)  # noqa: PTH111, since Path's raises for an unknown user
 
 
 def _no_truth_value(value: Any) -> Any:

@@ -20,6 +20,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
     station = read(tmp_path, CLEAN)
     assert (station.model, station.records) == (tmp_path / "m.sortline", tmp_path / "records")
     assert station.camera[0].source == str(tmp_path / "eggs")
+    assert read(tmp_path, CLEAN.replace('"m.', '"~nobody-here/m.')).model == tmp_path / "~nobody-here/m.sortline"
 
 
 @pytest.mark.parametrize(

@@ -40,11 +40,9 @@ FAR = {"outlet": 1, "distance_mm": 60_000}
 
 
 @pytest.fixture(autouse=True)
-def _patient(monkeypatch):
+def _patient(patient, monkeypatch):
     """The emulator's frames, and the ends of a pty, take real time."""
-    monkeypatch.setattr("edge.line.shutters._FRAME_TIMEOUT_S", 60)
     monkeypatch.setattr("edge.line.loop._GRACE_NS", 60 * 10**9)
-    monkeypatch.setattr("edge.controller.choice.SILENCE_MS", 60_000)
 
 
 def station_and_jobs(judge, settings):
@@ -159,7 +157,7 @@ def test_a_camera_that_vanishes_stops_the_belt_and_is_reopened_but_the_belt_wait
 
     with line_on(conveyor, open_camera) as line:
         assert step(line, lambda: conveyor.board.permit)
-        assert not step(line, lambda: line.alarms.active, 70)  # no part for longer than a grab waits
+        assert not step(line, lambda: line.alarms.active, 30)  # no part for longer than a grab waits
         cameras[0].device.FirePnPCallback.Execute()
         conveyor.parts = 1
         assert step(line, lambda: not conveyor.board.permit)

@@ -17,6 +17,7 @@ from edge.frame import Array, Frame
 from edge.images import as_image
 from edge.line.found import Scene
 from edge.line.loop import Line
+from edge.settings import is_plain
 from edge.station import Station
 
 log = logging.getLogger("sortline")
@@ -49,6 +50,8 @@ def draw(scene: Scene, direction: str | None = None) -> Array:
 def check_film(path: Path, station: Station) -> None:
     if path.suffix.lower() not in _CODECS:
         raise SortlineError(f"cannot write a video to {path}; end its name in .mp4 or .avi")
+    if not is_plain(str(path)):  # OpenCV crashes on it
+        raise SortlineError(f"cannot write a video to {str(path)!a}; give it a name in plain UTF-8")
     if path.exists() and any(Path(each.source).exists() and path.samefile(each.source) for each in station.camera):
         raise SortlineError(f"{path} is the station's source; give the annotated video another name")
     check_writable(path)

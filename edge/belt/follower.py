@@ -86,10 +86,6 @@ class Follower:
         ]
         return Batch(found, unseen=unseen), Scene(frame, marks)
 
-    def flush(self, reason: str) -> list[Found]:
-        """A part is given out as it crosses, so none is under way. Those still to cross are followed on."""
-        return []
-
     def _disown(self) -> None:
         """After a gap a track may fall to another part, so its views count no more. It is still owed a record."""
         for track, followed in self._followed.items():

@@ -80,7 +80,7 @@ class Gathering:
     def reached_mm(self, heard_mm: float) -> float:
         return self._numbering.reached_mm(heard_mm)
 
-    def flush(self, reason: str, ending: bool = True) -> list[Batch]:
+    def flush(self, reason: str, ending: bool) -> list[Batch]:
         """The parts in sight are lost. Unless the run is `ending` they will be seen again, so they leave in turn."""
         for pitch in self._pitches:
             pitch.doubt = reason

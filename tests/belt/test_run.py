@@ -15,6 +15,7 @@ def test_a_video_is_counted_and_annotated(tmp_path):
 
     assert "source" in refusal("run", station, "--video", source)
     assert ".mp4" in refusal("run", station, "--video", tmp_path / "seen.txt")
+    assert "UTF-8" in refusal("run", station, "--video", tmp_path / "seen\udcff.mp4")
     assert rows("run", station, "--video", annotated)[0]["outcomes"]["sorted"] == 10
     video = cv2.VideoCapture(str(annotated))
     assert (video.get(cv2.CAP_PROP_FPS), video.read()[1].shape) == (25, (320, 200, 3))

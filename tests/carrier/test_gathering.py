@@ -168,9 +168,9 @@ def test_the_belt_is_not_vouched_for_past_a_pulse_that_may_be_missed():
 
 def test_a_flush_gives_out_each_part_on_its_way_once():
     bench = Bench().run(range(6))
-    lost = [found.decision for batch in bench.gathering.flush("unplugged") for found in batch.found]
+    lost = [found.decision for batch in bench.gathering.flush("unplugged", ending=True) for found in batch.found]
     assert [(decision.outcome, decision.reason) for decision in lost] == [("lost", "unplugged")] * 3
-    assert not bench.gathering.flush("again")
+    assert not bench.gathering.flush("again", ending=True)
 
 
 @pytest.mark.parametrize("unheard", [0, 1, 2, 9])

@@ -50,8 +50,8 @@ def draw(scene: Scene, direction: str | None = None) -> Array:
 def check_film(path: Path, station: Station) -> None:
     if path.suffix.lower() not in _CODECS:
         raise SortlineError(f"cannot write a video to {path}; end its name in .mp4 or .avi")
-    if not is_plain(str(path)):  # OpenCV crashes on it
-        raise SortlineError(f"cannot write a video to {str(path)!a}; give it a name in plain UTF-8")
+    if not is_plain(str(path.absolute())):  # OpenCV crashes on it
+        raise SortlineError(f"cannot write a video to {str(path.absolute())!a}; give a path in plain UTF-8")
     if path.exists() and any(Path(each.source).exists() and path.samefile(each.source) for each in station.camera):
         raise SortlineError(f"{path} is the station's source; give the annotated video another name")
     check_writable(path)
@@ -60,6 +60,7 @@ def check_film(path: Path, station: Station) -> None:
 @contextmanager
 def filming(line: Line, path: Path) -> Iterator[None]:
     """A thread draws and writes. A line that runs in real time drops the frames that it has no time for."""
+    path = path.absolute()  # FFmpeg would take the start of `seen:1.avi` for a protocol
     station, source = line.station, line.station.camera[0]
     direction = station.line.direction if station.line.trigger == "vision" else None
     unhurried = source.kind in ("video", "folder") and not source.fps

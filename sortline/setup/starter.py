@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from calib.sources import camera_settings
 from edge.errors import SortlineError
 from edge.images import require_images, write_image
 from edge.model.file import Manifest
@@ -56,7 +57,7 @@ def choose_cameras(sources: Sequence[str], pair: bool, samples: Path) -> list[Ca
             if pair
             else "two cameras need --model with a model that was trained on pairs; otherwise pass --camera once"
         )
-    cameras = [CameraSettings(source=source or ".") for source in sources]
+    cameras = [camera_settings(source, None, None) for source in sources]
     for camera in cameras:
         if camera.kind == "folder":
             require_images(Path(camera.source))

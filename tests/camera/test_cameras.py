@@ -1,5 +1,7 @@
+import struct
 import time
 from contextlib import closing
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -8,6 +10,7 @@ from pypylon import pylon
 
 from edge.backend.cpu import CpuBackend
 from edge.camera import Missed
+from edge.camera.files import Video
 from edge.camera.pylon import blocks_between
 from edge.camera.sources import open_camera
 from edge.camera.v4l2 import V4l2Camera
@@ -90,7 +93,8 @@ def test_an_unplugged_camera_is_a_fault():
 
 
 @pytest.mark.parametrize(
-    ("last", "block", "missing"), [(None, 7, 0), (4, 5, 0), (4, 7, 2), (65535, 1, 0), (65534, 2, 2), (3, 2**64 - 1, 0)]
+    ("last", "block", "missing"),
+    [(None, 7, 0), (4, 5, 0), (4, 7, 2), (65535, 1, 0), (65534, 2, 2), (3, 2**64 - 1, 0), (0, 0, 0)],
 )
 def test_dropped_frames_are_counted_across_the_wrap(last, block, missing):
     assert blocks_between(last, block) == missing
@@ -128,6 +132,22 @@ def test_a_video_gives_every_frame_in_order(tmp_path):
         assert [round(shoot(opened).frame.pixels.mean() / 20) for _ in range(7)] == list(range(7))
 
 
+def test_a_video_is_turned_upright(tmp_path):
+    content = write_video(tmp_path / "phone.mov", 1).read_bytes()
+    level, turned = (struct.pack(">5i", *(n << 16 for n in terms)) for terms in ((1, 0, 0, 0, 1), (0, 1, 0, -1, 0)))
+    (tmp_path / "phone.mov").write_bytes(turned.join(content.rsplit(level, 1)))  # the track's matrix
+    with camera(tmp_path / "phone.mov") as opened:
+        assert shoot(opened).frame.pixels.shape == (64, 48, 3)
+
+
+def test_a_video_may_have_any_name_that_is_text(tmp_path, monkeypatch):
+    path = write_video(tmp_path / "belt:1.avi", 2)
+    monkeypatch.chdir(tmp_path)
+    assert Video(Path(path.name)).length == 2
+    with pytest.raises(SortlineError, match="rename"):
+        Video(path.rename("caf\udce9.avi"))
+
+
 def test_a_truncated_file_is_a_missed_frame(tmp_path):
     (tmp_path / "a.jpg").write_bytes(cv2.imencode(".jpg", egg())[1].tobytes()[:9000])
     with camera(tmp_path) as opened:
@@ -137,7 +157,7 @@ def test_a_truncated_file_is_a_missed_frame(tmp_path):
 class Stream:
     """Stands in for a V4L2 device: frame n is filled with n."""
 
-    taken, plugged_in = 0, True
+    taken, plugged_in, garbled = 0, True, False
 
     def grab(self):
         time.sleep(0.005)
@@ -145,10 +165,21 @@ class Stream:
         return self.plugged_in
 
     def retrieve(self):
+        if self.garbled:
+            self.garbled = False
+            raise cv2.error
         return True, np.full((4, 4, 3), self.taken, np.uint8)
 
     def release(self):
         self.plugged_in = False
+
+
+def test_a_webcam_outlasts_a_garbled_frame():
+    stream = Stream()
+    stream.garbled = True
+    with closing(V4l2Camera(stream, "webcam")) as opened:
+        opened.start(free=True)
+        assert opened.grab(60) and not stream.garbled
 
 
 def test_a_webcam_gives_a_fresh_frame_and_says_when_it_is_gone():

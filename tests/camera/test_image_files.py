@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from edge.errors import SortlineError, UnreadableImageError
-from edge.images import list_images, read_frame, write_image
+from edge.images import list_images, read_frame, read_image, write_image
 from tests.support.pictures import scene
 
 PICTURE = scene((60, 80, 3)).astype(np.uint8)
@@ -53,6 +53,18 @@ def test_what_is_transparent_is_white(tmp_path):
     pixels = read_frame(tmp_path / "a.png", None).pixels
     assert (pixels[:10] == 255).all()
     np.testing.assert_array_equal(pixels[10:], PICTURE[10:])
+
+
+def test_transparency_costs_no_depth(tmp_path):
+    image = np.dstack([PICTURE, PICTURE[..., 0]]) * np.uint16(250)
+    write_image(tmp_path / "a.png", image)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), image)
+
+
+def test_a_link_back_up_is_not_followed(tmp_path):
+    (tmp_path / "a.png").touch()
+    (tmp_path / "latest").symlink_to(".")
+    assert list_images(tmp_path) == [tmp_path / "a.png"]
 
 
 @pytest.mark.parametrize("suffix", ["png", "tiff"])

@@ -57,6 +57,13 @@ def test_frames_of_two_triggers_are_never_paired_even_when_they_queue_up(fates, 
     assert all(result is None or result[0] == result[1] for result in results)
 
 
+def test_a_pair_keeps_the_left_time_stamp_by_which_its_trigger_is_found():
+    pairing = FramePairing(40 * MS)
+    for side, stamp in enumerate((5, 900)):
+        pairing.offer(side, Shot(side, exposed_at_ns=stamp), 0)
+    assert pairing.take(0) == Shot(0, right=1, exposed_at_ns=5)
+
+
 def numbered(folder, count=20):
     folder.mkdir()
     for part in range(1, count + 1):

@@ -56,7 +56,9 @@ def test_a_model_for_pairs_gets_two_cameras(command):
     ("args", "complaint"),
     [
         (["--search", "gigee"], "did you mean 'gige'"),
-        (["--camera", "nowhere"], "no images in nowhere"),
+        (["--camera", "nowhere"], "nowhere does not exist"),
+        (["--camera", "."], "no images in"),
+        (["--camera", "caf\udce9"], "not plain UTF-8"),
         (["--camera", "/dev/video0", "--camera", "/dev/video2"], "trained on pairs"),
         (["--camera", "/dev/video0", "--model", STEREO_MODEL], "--camera twice"),
         (["missing/station.toml"], "missing or read-only"),

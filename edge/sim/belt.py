@@ -1,6 +1,7 @@
 """A rendered belt of eggs, seen by a camera that takes one picture a trigger."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import cv2
 import numpy as np
@@ -28,14 +29,12 @@ class Belt(Playback):
 
 def render(kind: str, random: np.random.Generator, noise: float = 4.0) -> Array:
     """One part on a dark green belt, under light that varies from picture to picture."""
-    y, x = np.ogrid[-1 : 1 : HEIGHT * 1j, -1 : 1 : WIDTH * 1j]
-    falloff = (1 - 0.1 * x * x - 0.1 * y * y).astype(np.float32)
-    scene: Array = cv2.merge([falloff * level for level in (70, 84, 58)])
+    scene = _empty().copy()
     colours, cover = render_part(kind, random)
     left, top = random.integers(60, WIDTH - _PATCH - 60), random.integers(40, HEIGHT - _PATCH - 40)
     under = scene[top : top + _PATCH, left : left + _PATCH]
-    under *= 1 - 0.4 * cv2.blur(np.roll(cover, (8, 5), (0, 1)), (15, 15))[..., None]
-    under += cover[..., None] * (colours - under)
+    under *= cv2.merge([1 - 0.4 * cv2.blur(np.roll(cover, (8, 5), (0, 1)), (15, 15))] * 3)
+    under += cv2.merge([cover] * 3) * (colours - under)
     grain = np.resize(random.standard_normal(100_003, np.float32), scene.shape)
     return cv2.addWeighted(scene, random.uniform(0.9, 1.1), grain, noise, 0, dtype=cv2.CV_8U)
 
@@ -68,7 +67,14 @@ def render_part(kind: str, random: np.random.Generator) -> tuple[Array, Array]:
             cv2.circle(marks, centre.astype(int).tolist(), int(random.integers(5, 12)), 130, cv2.FILLED)
         marks = np.asarray(cv2.blur(marks, (7, 7)), np.uint8)
     shade = light * texture * (1 - marks / np.float32(255))
-    return shade[..., None] * colour.astype(np.float32), np.clip((1 - radius) * length, 0, 1)
+    return cv2.merge([shade * level for level in colour.astype(np.float32)]), np.clip((1 - radius) * length, 0, 1)
+
+
+@cache
+def _empty() -> Array:
+    y, x = np.ogrid[-1 : 1 : HEIGHT * 1j, -1 : 1 : WIDTH * 1j]
+    falloff = (1 - 0.1 * x * x - 0.1 * y * y).astype(np.float32)
+    return cv2.merge([falloff * level for level in (70, 84, 58)])
 
 
 def _blotches(cells: int, random: np.random.Generator) -> Array:

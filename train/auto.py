@@ -22,6 +22,7 @@ CANDIDATES: list[tuple[str, dict[str, object]]] = [
     ("ridge", {"backbone": _DINO}),
     ("finetune", {"backbone": SMALL}),
     ("finetune", {"backbone": _DINO}),
+    ("finetune", {"backbone": SMALL, "side": 128}),
     ("ridge", {"backbone": "resnet18.a1_in1k"}),
     ("ridge", {"backbone": SMALL, "side": 320}),
     ("ridge", {"backbone": SMALL, "side": 128}),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from edge.backend import BackendName
 from edge.backend.choice import open_backend
+from edge.cores import CORES
 from edge.errors import SortlineError
 from edge.model.file import ModelFile
 from edge.model.inspector import Inspector
@@ -48,7 +49,10 @@ def load_file(file: ModelFile, name: object, backend: BackendName) -> Inspector:
     else:
         from edge.backend.cpu.network import OnnxNetwork
 
-        inspector = Inspector(file, device, OnnxNetwork(file.graphs["fp32"]))
+        # One part is quickest on all the cores, and several on a core each.
+        graph = file.graphs["fp32"]
+        crew = [] if file.manifest.preprocessing.stereo else [OnnxNetwork(graph, threads=1)] * CORES
+        inspector = Inspector(file, device, OnnxNetwork(graph), crew)
         check_unaltered(inspector.extract, file, name)
     log.info("Back end: %s.", inspector.backend_description)
     inspector.warm_up()

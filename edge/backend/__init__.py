@@ -27,7 +27,6 @@ class Backend(Protocol):
     name: str
     description: str
     batches: tuple[int, ...]  # the batch sizes that are worth buffers of their own, rising
-    workers: int  # how many threads are worth giving a part each
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Buffer: ...
 

@@ -24,10 +24,10 @@ _SURE = 0.9  # one view that is this sure of another class puts the fused verdic
 class Inspector:
     """Safe to share between threads, which take turns."""
 
-    def __init__(self, file: ModelFile, backend: Backend, network: Network) -> None:
+    def __init__(self, file: ModelFile, backend: Backend, network: Network, crew: Sequence[Network] = ()) -> None:
         settings = file.manifest.preprocessing
         self.backend, self.backend_description = backend.name, backend.description
-        self.extract = Extractor(backend, network, settings, sum(file.manifest.layers), backend.workers)
+        self.extract = Extractor(backend, network, settings, sum(file.manifest.layers), crew)
         self.lock = threading.Lock()  # for `extract`
         self._pairs = PairFinder(settings)
         self._take_head(file)

@@ -17,21 +17,22 @@ Result = TypeVar("Result")
 class Extractor:
     """Keeps buffers and recorded work for each batch size that it has met. For one caller at a time.
 
-    With more than one worker, the parts of a call are shared out between threads.
+    With a `crew`, several parts in one call are shared out between threads, one for each of its networks.
     """
 
     def __init__(
-        self, backend: Backend, network: Network, settings: Preprocessing, width: int, workers: int = 1
+        self, backend: Backend, network: Network, settings: Preprocessing, width: int, crew: Sequence[Network] = ()
     ) -> None:
         self._backend, self._network, self._settings, self._width = backend, network, settings, width
         self._batches: dict[int, tuple[Preparer, Recorded, Array]] = {}
         self._pair: tuple[PairPreparer, Recorded, Recorded, Array] | None = None
-        self._helpers = [Extractor(backend, network, settings, width) for _ in range(workers - 1)]
-        self._pool = ThreadPoolExecutor(workers, "extractor")
+        self._helpers = [Extractor(backend, each, settings, width) for each in crew]
+        self.workers = len(crew) or 1
+        self._pool = ThreadPoolExecutor(self.workers, "extractor")
 
     def __call__(self, cuts: Sequence[Cut]) -> Array:
         features = np.empty((len(cuts), self._width), np.float32)
-        workers = [self, *self._helpers][: len(cuts)]
+        workers = self._helpers[: len(cuts)]
         if (count := len(workers)) > 1:
             list(self._pool.map(lambda n: workers[n]._fill(cuts[n::count], features[n::count]), range(count)))
         else:

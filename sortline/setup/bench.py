@@ -138,7 +138,7 @@ def _stages(
         preparer = Preparer(backend, settings, len(usual), windows.capacity)
         preparer.load(windows)
         stage = "crop and denoise"
-        preparing_ms = median(backend.record(preparer), [None]) / min(backend.workers, len(usual))
+        preparing_ms = median(backend.record(preparer), [None]) / min(model.extract.workers, len(usual))
         extracting_ms = median(model.extract, cuts)
     preparing_ms = min(preparing_ms, extracting_ms)
     return stages | {stage: preparing_ms, "network": extracting_ms - preparing_ms}

@@ -6,14 +6,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from edge.backend import Arguments, Buffer, Recorded, Work
-from edge.cores import CORES
 from edge.frame import Array
 
 
 class CpuBackend:
     name = "cpu"
     batches: tuple[int, ...] = (1,)
-    workers = CORES
 
     def __init__(self, description: str = "cpu") -> None:
         self.description = description

@@ -24,7 +24,6 @@ from edge.frame import Array
 class CudaBackend:
     name = "cuda"
     batches: tuple[int, ...] = (1, 8, 32)
-    workers = 1
 
     def __init__(self) -> None:
         try:

@@ -9,6 +9,7 @@ import pytest
 
 import sortline
 from edge.backend.cpu.network import OnnxNetwork
+from edge.frame import Frame
 from edge.line.rules import Rules
 from edge.model.file import ModelFile
 from edge.model.inspector import Inspector
@@ -56,6 +57,13 @@ def test_a_picture_that_is_not_one_whole_part_is_never_good(demo_model):
         part = demo_model.classify(frame)
         assert (part.unknown, part.confidence) == (True, 0)
         assert part.reason in (reason, "unlike anything taught") if "edge" in reason else part.reason == reason
+
+
+def test_parts_judged_together_get_the_features_that_they_get_alone(demo_model):
+    frame = Frame.of(egg())
+    cuts = [(Frame.of(egg(kind, seed)), frame.box) for seed, kind in enumerate(KINDS * 2)]
+    alone = np.concatenate([demo_model.extract([cut]) for cut in cuts])
+    np.testing.assert_allclose(demo_model.extract(cuts), alone, rtol=1e-4, atol=1e-4)
 
 
 def test_any_view_of_an_array_is_a_frame(demo_model):

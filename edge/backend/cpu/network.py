@@ -8,6 +8,13 @@ import onnxruntime
 from edge.backend import Buffer, Work
 from edge.errors import SortlineError
 
+# Waking a thread for each layer is slow, but one that spins on after a part fights the station's other threads.
+_SPINNING = (
+    ("session.intra_op.spin_duration_us", "2500")
+    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 26)
+    else ("session.intra_op.allow_spinning", "0")
+)
+
 
 class OnnxNetwork:
     def __init__(self, graph: bytes, threads: int = 0) -> None:
@@ -16,8 +23,7 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
-        # Spinning burns most of a core between parts. Even within one, it fights the station's other threads.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry(*_SPINNING)
         try:
             self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base

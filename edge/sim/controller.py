@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from edge.sim.board import Board, Pulse
 
-_TICK_S = 0.01
+_TICK_S = 0.02  # the board reports no more often
 _BUSY_TICK_S = 0.002
 _RUN_UP_NS = 100_000_000  # a pulse that is centred on the first part begins before its trigger
 

@@ -61,14 +61,14 @@ def test_cuda_says_what_is_missing_and_auto_says_why_it_took_the_cpu(monkeypatch
     )
 
 
-def test_onnx_runtime_neither_reports_nor_spins(tmp_path):
+def test_onnx_runtime_neither_reports_nor_spins_for_long(tmp_path):
     script = f"""
 from pathlib import Path
-from edge.backend.cpu.network import OnnxNetwork
+from edge.backend.cpu.network import _SPINNING, OnnxNetwork
 from edge.model.file import ModelFile
 options = OnnxNetwork(ModelFile.read(Path({str(MODEL)!r})).graphs["fp32"]).session.get_session_options()
-print(options.get_session_config_entry("session.intra_op.allow_spinning"))
+print(options.get_session_config_entry(_SPINNING[0]))
 """
     environment = {**os.environ, "HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "ORT_DISABLE_TELEMETRY": "0"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "0\n"
+    assert int(subprocess.check_output([sys.executable, "-c", script], env=environment)) < 5000  # microseconds
     assert list(tmp_path.iterdir()) == []

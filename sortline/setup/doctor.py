@@ -36,8 +36,7 @@ def examine_computer(places: Sequence[str]) -> Iterator[Finding]:
         yield Finding("camera", "ok", ", ".join(map(str, cameras)))
     else:
         yield Finding("camera", "warn", f"none on {', '.join(places)}", "plug one in; for GigE, pass --search gige")
-    if "usb" in places and any(camera.source.startswith("pylon:") for camera in cameras):
-        yield from machine.check_usb_memory()
+    yield from machine.check_usb_memory()
     if not (ports := find_ports()):
         yield Finding("port", "skip", "none is plugged in")
     yield from (machine.check_port(port.source, "warn") for port in ports)
@@ -66,8 +65,7 @@ def examine_station(path: Path) -> Iterator[Finding]:
         yield from running
         for check in ("model", "camera", "exposure", "focus", "controller"):
             yield Finding(check, "skip", "the running station has it; stop that for this check")
-    if station.camera[0].kind == "pylon":
-        yield from machine.check_usb_memory()
+    yield from machine.check_usb_memory()
     yield from machine.check_gpu(station.backend)
     yield from machine.check_power()
     quota_mb = station.storage.records_mb + station.storage.pictures_mb

@@ -16,7 +16,7 @@ from edge.errors import SortlineError
 from sortline.setup.finding import Finding, Status
 
 _ROOT = Path("/")
-_USB_MB = 256
+_USB_MB, _BASLER = 256, "2676"
 _FULL_BYTES = 2e8
 
 
@@ -72,7 +72,8 @@ def _watts(mode: str) -> tuple[bool, int, bool]:
 
 def check_usb_memory(root: Path = _ROOT) -> Iterator[Finding]:
     setting = "sys/module/usbcore/parameters/usbfs_memory_mb"
-    if 0 < (megabytes := int(_read(root / setting) or 0)) < _USB_MB:
+    vendors = map(_read, root.glob("sys/bus/usb/devices/*/idVendor"))
+    if _BASLER in vendors and 0 < (megabytes := int(_read(root / setting) or 0)) < _USB_MB:
         found = f"{megabytes} MB, too little for a USB camera's frames"
         yield Finding(
             "usb memory", "warn", found, "install the udev rules, as in docs/install.md, and plug it in again"

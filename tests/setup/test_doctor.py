@@ -133,7 +133,13 @@ def test_a_missing_gpu_is_a_failure_only_where_one_is_expected(tmp_path, monkeyp
     assert next(machine.check_gpu("auto", tmp_path)).status == "skip"
     assert next(machine.check_gpu("cuda", tmp_path)).status == "fail"
     assert next(machine.check_gpu("auto", jetson(tmp_path))).fix == "install it"
-    assert next(machine.check_usb_memory(tmp_path)).status == "warn"
+
+
+@pytest.mark.parametrize(("vendor", "statuses"), [("2676\n", ["warn"]), ("1d6b\n", [])])
+def test_usb_memory_matters_only_with_a_basler_camera_on_usb(tmp_path, vendor, statuses):
+    (device := jetson(tmp_path) / "sys/bus/usb/devices/2-1").mkdir(parents=True)
+    (device / "idVendor").write_text(vendor)
+    assert [finding.status for finding in machine.check_usb_memory(tmp_path)] == statuses
 
 
 def test_a_forbidden_port_and_a_full_disk(conveyor, monkeypatch, tmp_path):

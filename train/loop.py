@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ _CACHE_BYTES, _MAX_VIEWS, _VIEW_BUDGET = 1 << 30, 128, 40_000
 _SAVE_EVERY_S = 20
 _WARM_UP = 0.08
 _SETTLING = 10  # steps
+_CPU_HAS_BF16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 
 class Schedule(Settings):
@@ -220,6 +222,6 @@ def _state(network: Network, curve: Curve, **more: Any) -> dict[str, Any]:
 
 
 def _mixed_precision(lesson: Lesson, *, enabled: bool = True) -> torch.autocast:
-    """BF16 has FP32's range, so the loss needs no scaling. A GPU that lacks it trains in FP32."""
-    able = lesson.device == "cuda" and torch.cuda.get_device_capability()[0] >= 8
+    """BF16 has FP32's range, so the loss needs no scaling. A device that would only emulate it trains in FP32."""
+    able = torch.cuda.get_device_capability()[0] >= 8 if lesson.device == "cuda" else _CPU_HAS_BF16
     return torch.autocast(lesson.device, torch.bfloat16, enabled=enabled and able)

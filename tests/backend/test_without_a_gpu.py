@@ -72,3 +72,16 @@ print(options.get_session_config_entry(_SPINNING[0]))
     environment = {**os.environ, "HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "ORT_DISABLE_TELEMETRY": "0"}
     assert int(subprocess.check_output([sys.executable, "-c", script], env=environment)) < 5000  # microseconds
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("cores", [1, None])
+def test_the_networks_threads_may_use_every_core_that_the_station_may_and_no_other(cores):
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    script = f"""
+import os
+os.sched_setaffinity(0, {allowed})
+import sortline
+model = sortline.load({str(MODEL)!r}, "cpu")
+print(*{{str(sorted(os.sched_getaffinity(int(thread)))) for thread in os.listdir("/proc/self/task")}})
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == str(allowed)

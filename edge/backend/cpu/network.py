@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 
 from edge.backend import Buffer, Work
+from edge.cores import CORES
 from edge.errors import SortlineError
 
 # Waking a thread for each layer is slow, but one that spins on after a part fights the station's other threads.
@@ -14,11 +15,12 @@ _SPINNING = (
     if tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 26)
     else ("session.intra_op.allow_spinning", "0")
 )
+# Left to choose, ONNX Runtime ties a thread to each of the machine's cores, even to one that is busy or forbidden.
+_THREADS = min(CORES, 8)
 
 
 class OnnxNetwork:
-    def __init__(self, graph: bytes, threads: int = 0) -> None:
-        """With no number of threads, ONNX Runtime takes one a core."""
+    def __init__(self, graph: bytes, threads: int = _THREADS) -> None:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads

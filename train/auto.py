@@ -21,6 +21,7 @@ CANDIDATES: list[tuple[str, dict[str, object]]] = [
     ("ridge", {"backbone": SMALL}),
     ("ridge", {"backbone": _DINO}),
     ("finetune", {"backbone": SMALL}),
+    ("ridge", {"backbone": "convnext_tiny.fb_in22k"}),
     ("finetune", {"backbone": _DINO}),
     ("finetune", {"backbone": SMALL, "side": 128}),
     ("ridge", {"backbone": "resnet18.a1_in1k"}),

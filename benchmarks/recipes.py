@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ import typer
 
 from edge.images import list_images
 
-DINO = "vit_small_patch14_dinov2.lvd142m"
+DINO, CONVNEXT = "vit_small_patch14_dinov2.lvd142m", "convnext_tiny.fb_in22k"
 EVERY = [
     "ridge",
     "finetune",
@@ -30,26 +31,33 @@ EVERY = [
     "wt-cnn",
     "roi-fusion",
 ]
-_PLAIN_VGG = "roi-fusion --set smoothing=0 --set roi=false"
+_SMALL_WT = "wt-cnn --set side=64 --epochs 20"
+_ANNEALED = "--set rate=0.05 --set anneal=true"
 ROWS = {
     "eggs": [
         *EVERY,
+        "ridge --set side=160",
         f"ridge --backbone {DINO}",
+        "finetune --epochs 20",
         "wavelet-energy --set grid=16 --set cnn=false",
-        "wavelet-energy --set wavelet=false",
+        "wavelet-energy --set wavelet=false --epochs 40",
         "wavelet-energy --set grid=16 --set lrn=false",
+        "wt-cnn --set side=64",
+        "roi-fusion --set augment=none",
     ],
-    "apples": [*EVERY, f"ridge --backbone {DINO}"],
+    "apples": [*EVERY, "ridge --set side=160", "auto --minutes 6"],
     "coffee": [
         "ridge",
-        f"finetune --backbone {DINO}",
-        "finetune --backbone convnext_tiny.fb_in22k",
-        f"finetune --set teacher={DINO} --epochs 30",
         "finetune",
-        "wavelet-energy --set grid=16 --epochs 100",
-        "gabor --epochs 60",
-        "wt-cnn --epochs 10",
-        "roi-fusion",
+        "finetune --set side=128 --epochs 20",
+        "finetune --set side=128 --epochs 32 --set rate=0.001",
+        f"finetune --set side=128 --set teacher={CONVNEXT} --epochs 12",
+        f"finetune --backbone {CONVNEXT} --set side=128 --epochs 12",
+        f"finetune --backbone {DINO}",
+        "wavelet-energy --set grid=16 --epochs 12",
+        "gabor --epochs 12 --set augment=none",
+        "wt-cnn --set side=64 --epochs 10",
+        "roi-fusion --set augment=none",
     ],
     "coffee-defects": [
         f"gabor {length}{ablation}"
@@ -64,22 +72,21 @@ ROWS = {
     ],
     "ucmerced": [
         "ridge",
+        f"ridge --backbone {CONVNEXT}",
         f"ridge --backbone {DINO} --minutes 0",
         f"finetune --backbone {DINO}",
         "wt-cnn",
         "wt-cnn --set levels=0",
-        "wt-cnn --set svm=false",
-        "wt-cnn --set rate=0.05 --set anneal=true",
+        _SMALL_WT,
+        f"{_SMALL_WT} {_ANNEALED}",
+        f"{_SMALL_WT} {_ANNEALED} --set svm=false",
     ],
     "flowers": [
         f"ridge --backbone {DINO} --minutes 0",
-        "roi-fusion --set augment=none",
-        f"finetune --backbone {DINO} --epochs 8",
-        "roi-fusion",
-        "roi-fusion --set smoothing=0",
-        _PLAIN_VGG,
-        f"{_PLAIN_VGG} --set pooling=flatten",
-        f"{_PLAIN_VGG} --set pooling=flatten --set square=false --set augment=none",
+        *accumulate(
+            ["roi-fusion --set augment=none", "smoothing=0", "roi=false", "pooling=flatten", "square=false"],
+            "{} --set {}".format,
+        ),
     ],
 }
 
@@ -126,7 +133,7 @@ def latency(data: Path) -> None:
     from train.timing import latency_ms
 
     dataset = read_dataset(data, "train")
-    for row in [*EVERY, "finetune --backbone convnext_tiny.fb_in22k"]:
+    for row in [*EVERY, "ridge --set side=160", "finetune --set side=128", f"ridge --backbone {CONVNEXT}"]:
         name, *words = row.replace("--backbone ", "backbone=").replace("--set ", "").split()
         options = read_options(name, dict(word.split("=") for word in words))
         lesson = adapted(Lesson(dataset, survey(dataset, None), 0, Progress(quiet=True)), options)

@@ -49,6 +49,7 @@ ROWS = {
     "coffee": [
         "ridge",
         "finetune",
+        "finetune --set side=128 --epochs 12",
         "finetune --set side=128 --epochs 20",
         "finetune --set side=128 --epochs 32 --set rate=0.001",
         f"finetune --set side=128 --set teacher={CONVNEXT} --epochs 12",
